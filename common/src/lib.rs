@@ -1,1 +1,11 @@
-//! What clients and servers share.
+//! What clients and servers share: ring arithmetic, messages, framing and file formats.
+
+pub mod codec;
+pub mod frame;
+pub mod host;
+pub mod limits;
+pub mod link;
+pub mod map;
+pub mod message;
+pub mod op;
+pub mod position;
