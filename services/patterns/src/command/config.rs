@@ -1,0 +1,82 @@
+//! The query file and the streams file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::lines::without_mark;
+use super::source::{Entry, Kind};
+use crate::text::quoted;
+use crate::{MAX_TEXT_BYTES, Query, Schema};
+
+const MAX_SOURCES: usize = 256;
+
+pub enum Queries {
+    Listed(Vec<Query>),
+    Typed,
+}
+
+pub fn read_query_file(path: &Path) -> Result<(Schema, Queries)> {
+    let (declarations, queries) = read(path, |text| {
+        let lines: Vec<_> = meaningful_lines(text).collect();
+        let [declarations, queries] = lines[..] else {
+            bail!("expected two lines: FILE:<declarations>, then FILE:<queries> or CLI");
+        };
+        let is_typed = queries.1.eq_ignore_ascii_case("CLI");
+        Ok((named_file(declarations)?, (!is_typed).then(|| named_file(queries)).transpose()?))
+    })?;
+    let schema = read(declarations.as_ref(), |text| Ok(Schema::parse(text)?))?;
+    let Some(queries) = queries else { return Ok((schema, Queries::Typed)) };
+    let queries = read(queries.as_ref(), |text| {
+        let queries = Query::parse_all(text, &schema)?;
+        ensure!(!queries.is_empty(), "it holds no query");
+        Ok(queries)
+    })?;
+    Ok((schema, Queries::Listed(queries)))
+}
+
+pub fn read_streams_file(path: &Path, schema: &Schema) -> Result<Vec<Entry>> {
+    read(path, |text| {
+        let entries = meaningful_lines(text)
+            .map(|(number, line)| entry(line, schema).with_context(|| format!("line {number}")))
+            .collect::<Result<Vec<_>>>()?;
+        ensure!(!entries.is_empty(), "expected a line STREAM:TYPE:ADDRESS, found none");
+        ensure!(entries.len() <= MAX_SOURCES, "it lists more than {MAX_SOURCES} sources");
+        Ok(entries)
+    })
+}
+
+fn entry(line: &str, schema: &Schema) -> Result<Entry> {
+    let parts: Vec<_> = line.splitn(3, ':').map(str::trim).collect();
+    match parts[..] {
+        [stream, kind, address] if !address.is_empty() => {
+            Ok(Entry { stream: schema.stream(stream)?, kind: Kind::named(kind)?, address: address.into() })
+        }
+        _ => bail!("expected STREAM:TYPE:ADDRESS, found {}", quoted(line)),
+    }
+}
+
+fn named_file((number, line): (usize, &str)) -> Result<String> {
+    match line.split_once(':') {
+        Some((tag, path)) if tag.trim().eq_ignore_ascii_case("FILE") && !path.is_empty() => Ok(path.trim().into()),
+        _ => bail!("line {number}: expected FILE:<path>, found {}", quoted(line)),
+    }
+}
+
+fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = (1..).zip(text.lines().map(str::trim));
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// Parses a whole file, and names it in any error.
+fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let read_and_parse = || {
+        let mut bytes = Vec::new();
+        without_mark(File::open(path)?).take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= MAX_TEXT_BYTES, "it is longer than {MAX_TEXT_BYTES} bytes");
+        parse(str::from_utf8(&bytes).context("it is not UTF-8; save it as UTF-8")?)
+    };
+    read_and_parse().with_context(|| path.display().to_string())
+}

@@ -1,0 +1,64 @@
+//! Reads text a line at a time, in bounded memory.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+const MAX_LINE_BYTES: usize = 64 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadLine {
+    #[error("it is longer than {MAX_LINE_BYTES} bytes")]
+    TooLong,
+    #[error("it is not UTF-8; save the file as UTF-8")]
+    Encoding,
+    #[error("it holds a lone carriage return; end lines with LF or CRLF")]
+    CarriageReturn,
+}
+
+/// Drops a byte-order mark, and decodes UTF-16 if the mark says so.
+pub fn without_mark<R: Read>(input: R) -> DecodeReaderBytes<R, Vec<u8>> {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
+
+pub struct Lines {
+    input: BufReader<Box<dyn Read + Send>>,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl Lines {
+    pub fn new(input: impl Read + Send + 'static) -> Self {
+        Self { input: BufReader::new(Box::new(without_mark(input))), line: Vec::new(), number: 0 }
+    }
+
+    /// The next line, trimmed, with its number.
+    pub fn next(&mut self) -> io::Result<Option<(u64, Result<&str, BadLine>)>> {
+        // The rest of an overlong line is passed over only now, so that it was refused at once.
+        if self.is_overlong() {
+            self.input.skip_until(b'\n')?;
+        }
+        self.line.clear();
+        let mut bounded = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        if bounded.read_until(b'\n', &mut self.line)? == 0 {
+            return Ok(None);
+        }
+        self.number += 1;
+        let line = match str::from_utf8(&self.line).map(str::trim) {
+            _ if self.is_overlong() => Err(BadLine::TooLong),
+            Ok(line) if line.contains('\r') => Err(BadLine::CarriageReturn),
+            Ok(line) => Ok(line),
+            Err(_) => Err(BadLine::Encoding),
+        };
+        Ok(Some((self.number, line)))
+    }
+
+    /// Whether a whole further line has already arrived.
+    pub fn has_more_ready(&self) -> bool {
+        self.input.buffer().contains(&b'\n')
+    }
+
+    fn is_overlong(&self) -> bool {
+        self.line.len() > MAX_LINE_BYTES && !self.line.ends_with(b"\n")
+    }
+}
