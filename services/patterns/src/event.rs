@@ -28,11 +28,11 @@ pub enum Value {
 impl Event {
     /// About how much memory keeping this event takes.
     pub(crate) fn size_bytes(&self) -> usize {
-        let value_bytes = |value: &Value| match value {
-            Value::Text(text) => size_of::<Value>() + text.len(),
-            _ => size_of::<Value>(),
-        };
-        size_of::<Self>() + self.values.iter().map(value_bytes).sum::<usize>()
+        size_of::<Self>() + size_of_val(&self.values[..]) + self.text_bytes()
+    }
+
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
     }
 }
 

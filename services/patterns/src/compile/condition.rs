@@ -3,15 +3,12 @@
 use std::cmp::Ordering;
 use std::ops::RangeBounds;
 
-use regex_lite::{Regex, RegexBuilder};
-
+use super::regex::WholeRegex;
 use crate::event::Value;
 use crate::language::Flaw;
 use crate::language::syntax::{Comparison, Expression, Form, Set, Test};
 use crate::number::{Number, Operator};
 use crate::schema::{Attributes, ValueType};
-
-const MAX_REGEX_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Condition {
@@ -42,9 +39,6 @@ pub(crate) enum Term {
     Arithmetic(Box<Self>, Vec<(Operator, Self)>),
 }
 
-#[derive(Debug)]
-pub(crate) struct WholeRegex(Regex);
-
 #[derive(Clone, Copy)]
 enum Scalar<'a> {
     Number(Number),
@@ -60,18 +54,26 @@ enum Sort {
 }
 
 impl Condition {
-    /// Resolves `expression` for events with `attributes`, one of the `candidates` that its label
-    /// covers. A test that suits another candidate is false here; one that suits none is an error.
-    pub fn bind(expression: &Expression, attributes: &Attributes, candidates: &[&Attributes]) -> Result<Self, Flaw> {
-        let bind = |part| Self::bind(part, attributes, candidates);
+    /// Checks that each test in `expression` suits at least one of the types under its label.
+    pub fn check(expression: &Expression, types: &[&Attributes]) -> Result<(), Flaw> {
         match &expression.form {
-            Form::Not(part) => Ok(Self::Not(bind(part)?.into())),
-            Form::And(parts) => parts.iter().map(bind).collect::<Result<_, _>>().map(Self::And),
-            Form::Or(parts) => parts.iter().map(bind).collect::<Result<_, _>>().map(Self::Or),
-            _ => Self::bind_test(expression, attributes).or_else(|flaw| {
-                let suits = |other: &&Attributes| Self::bind_test(expression, other).is_ok();
-                candidates.iter().any(suits).then_some(Self::Never).ok_or(flaw)
-            }),
+            Form::Not(part) => Self::check(part, types),
+            Form::And(parts) | Form::Or(parts) => parts.iter().try_for_each(|part| Self::check(part, types)),
+            _ => {
+                let outcomes = types.iter().map(|attributes| Self::bind_test(expression, attributes).map(drop));
+                outcomes.reduce(|first, other| other.or(first)).unwrap_or(Ok(()))
+            }
+        }
+    }
+
+    /// Resolves `expression` for events with `attributes`. A test that does not suit them is false.
+    pub fn bind(expression: &Expression, attributes: &Attributes) -> Self {
+        let bind = |part| Self::bind(part, attributes);
+        match &expression.form {
+            Form::Not(part) => Self::Not(bind(part).into()),
+            Form::And(parts) => Self::And(parts.iter().map(bind).collect()),
+            Form::Or(parts) => Self::Or(parts.iter().map(bind).collect()),
+            _ => Self::bind_test(expression, attributes).unwrap_or(Self::Never),
         }
     }
 
@@ -115,6 +117,16 @@ impl Condition {
         })
     }
 
+    /// The most steps that its regular expressions take for each byte of an event.
+    pub fn steps_per_byte(&self) -> u64 {
+        match self {
+            Self::Like { regex, .. } => regex.steps_per_byte,
+            Self::Not(part) => part.steps_per_byte(),
+            Self::And(parts) | Self::Or(parts) => parts.iter().map(Self::steps_per_byte).sum(),
+            _ => 0,
+        }
+    }
+
     pub fn holds(&self, values: &[Value]) -> bool {
         match self {
             Self::Never => false,
@@ -130,7 +142,7 @@ impl Condition {
             }
             Self::In { term, negated, set } => term.value(values).is_some_and(|value| set.contains(value) != *negated),
             Self::Like { term, negated, regex } => {
-                matches!(term.value(values), Some(Scalar::Text(text)) if regex.0.is_match(text) != *negated)
+                matches!(term.value(values), Some(Scalar::Text(text)) if regex.is_match(text) != *negated)
             }
             Self::Not(part) => !part.holds(values),
             Self::And(parts) => parts.iter().all(|part| part.holds(values)),
@@ -235,19 +247,4 @@ impl Set {
 /// No literal is NaN, so this is a total order on them, and NaN equals none.
 fn order_of_literals(a: &Number, b: &Number) -> Ordering {
     a.partial_cmp(b).unwrap_or(Ordering::Less)
-}
-
-impl WholeRegex {
-    fn new(source: &str) -> Result<Self, regex_lite::Error> {
-        let build = |source: &str| RegexBuilder::new(source).size_limit(MAX_REGEX_BYTES).build();
-        // Alone first, or `a)|(b` would pass by closing the group around it.
-        build(source)?;
-        build(&format!("^(?:{source})$")).map(Self)
-    }
-}
-
-impl PartialEq for WholeRegex {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
 }

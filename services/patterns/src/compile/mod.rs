@@ -2,6 +2,7 @@
 
 mod condition;
 mod pattern;
+mod regex;
 
 use std::collections::BTreeSet;
 
@@ -9,7 +10,7 @@ use crate::language::syntax::{Consumption, Name, Select, Strategy, Unit, Window}
 use crate::language::{self, Flaw, QueryError};
 use crate::schema::{Schema, StreamId, TypeId};
 use crate::text::quoted;
-use condition::Condition;
+use pattern::Filters;
 pub(crate) use pattern::{Atom, AtomSet, ConditionBits, beginnings};
 
 pub(crate) const MAX_QUERIES: usize = 256;
@@ -31,7 +32,7 @@ pub struct Query {
 /// What a query reads from the events of one type.
 #[derive(Debug)]
 pub(crate) struct TypePlan {
-    pub conditions: Vec<Condition>,
+    pub filters: Filters,
     /// The attributes that pick the partition. `None` if such events belong to no partition.
     pub key: Option<Vec<usize>>,
     /// `None` if the pattern does not name the type.
@@ -77,8 +78,13 @@ impl Query {
             Some(names) => names.iter().map(stream).collect::<Result<_, _>>()?,
             None => schema.streams().collect(),
         };
-        let mut builder =
-            pattern::Builder { schema, streams: &streams, offset: select.span.start, conditions: Default::default() };
+        let mut builder = pattern::Builder {
+            schema,
+            streams: &streams,
+            offset: select.span.start,
+            filters: Default::default(),
+            filter_size: 0,
+        };
         let mut fragment = builder.build(&select.pattern)?;
         if let Some(labels) = &select.labels {
             fragment.atoms.iter_mut().for_each(|atom| atom.shown = false);
@@ -97,8 +103,8 @@ impl Query {
                 true => (Some(key?), Some(clock_of(kind, select.window.as_ref(), schema)?)),
                 false => (key.ok(), None),
             };
-            let conditions = builder.conditions.remove(&kind).unwrap_or_default();
-            Ok(TypePlan { conditions, key, clock })
+            let filters = builder.filters.remove(&kind).unwrap_or_default();
+            Ok(TypePlan { filters, key, clock })
         };
         Ok(Self {
             types: schema.types().map(plan).collect::<Result<_, _>>()?,

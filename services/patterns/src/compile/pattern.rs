@@ -3,16 +3,18 @@
 //! filters is decided once per match, it becomes a choice between copies of the pattern.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 
 use super::condition::Condition;
+use crate::event::Event;
 use crate::language::Flaw;
 use crate::language::syntax::{Expression, Filter, Name, Pattern, Step};
 use crate::schema::{Schema, StreamId, TypeId};
 
 const MAX_ATOMS: usize = 512;
+const MAX_LABELS: usize = 1024;
+const MAX_FILTER_SIZE: usize = 100_000;
 
 /// Bit `i` stands for the `i`th distinct condition on an event type.
 pub(crate) type ConditionBits = u128;
@@ -31,11 +33,10 @@ pub(crate) struct Atom {
     pub shown: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Fragment<'a> {
     pub atoms: Vec<Atom>,
-    /// Beside `atoms`. Shared, so that copying a fragment does not copy them.
-    labels: Vec<Rc<BTreeSet<&'a str>>>,
+    labels: BTreeMap<&'a str, AtomSet>,
 }
 
 pub(super) struct Builder<'s> {
@@ -43,7 +44,38 @@ pub(super) struct Builder<'s> {
     pub streams: &'s BTreeSet<StreamId>,
     /// Where to report a pattern that is too large.
     pub offset: usize,
-    pub conditions: BTreeMap<TypeId, Vec<Condition>>,
+    pub filters: BTreeMap<TypeId, Filters>,
+    /// Over all types, and counting repeats.
+    pub filter_size: usize,
+}
+
+/// The distinct conditions on one event type.
+#[derive(Debug, Default)]
+pub(crate) struct Filters {
+    pub conditions: Vec<Condition>,
+    steps: u64,
+    steps_per_byte: u64,
+}
+
+impl Filters {
+    /// The most steps that evaluating them on `event` takes.
+    pub fn steps_for(&self, event: &Event) -> u64 {
+        match self.steps_per_byte {
+            0 => self.steps,
+            rate => self.steps + rate * event.text_bytes() as u64,
+        }
+    }
+
+    /// Equal conditions share a bit, so that each is evaluated once per event.
+    fn bit_for(&mut self, condition: Condition, size: usize) -> Option<ConditionBits> {
+        let index = self.conditions.iter().position(|known| *known == condition).unwrap_or_else(|| {
+            self.steps += size as u64;
+            self.steps_per_byte += condition.steps_per_byte();
+            self.conditions.push(condition);
+            self.conditions.len() - 1
+        });
+        ConditionBits::checked_shl(1, index as u32)
+    }
 }
 
 impl Builder<'_> {
@@ -56,7 +88,7 @@ impl Builder<'_> {
         for step in steps {
             match step {
                 Step::Repeat => fragment.repeat(),
-                Step::Label(label) => fragment.label(label.text),
+                Step::Label(label) => drop(fragment.labels.insert(label.text, (0..fragment.atoms.len()).collect())),
                 Step::Then(next) => {
                     let boundary = fragment.atoms.len();
                     fragment.add_choice(self.build(next)?, self.offset)?;
@@ -64,6 +96,9 @@ impl Builder<'_> {
                 }
                 Step::Or(other) => fragment.add_choice(self.build(other)?, self.offset)?,
                 Step::Filter(filter) => fragment = self.filter(fragment, filter)?,
+            }
+            if fragment.labels.len() > MAX_LABELS {
+                return Err(Flaw::new(self.offset, format!("the pattern has more than {MAX_LABELS} labels")));
             }
         }
         Ok(fragment)
@@ -84,7 +119,7 @@ impl Builder<'_> {
             ends_match: true,
             shown: true,
         };
-        Ok(Fragment { atoms: vec![atom], labels: vec![Rc::new([name.text].into())] })
+        Ok(Fragment { atoms: vec![atom], labels: [(name.text, AtomSet::from_iter([0]))].into() })
     }
 
     fn stream_for(&self, name: Name, kind: Name) -> Result<StreamId, Flaw> {
@@ -102,7 +137,7 @@ impl Builder<'_> {
             Filter::And(all) => all.iter().try_fold(fragment, |so_far, f| self.filter(so_far, f)),
             Filter::Or(any) => {
                 let (last, others) = any.split_last().expect("the grammar asks for one or more");
-                let mut choices = Fragment { atoms: Vec::new(), labels: Vec::new() };
+                let mut choices = Fragment::default();
                 for other in others {
                     choices.add_choice(self.filter(fragment.clone(), other)?, self.offset)?;
                 }
@@ -120,10 +155,17 @@ impl Builder<'_> {
     ) -> Result<Fragment<'a>, Flaw> {
         let labelled = fragment.labelled(label)?;
         let kinds: BTreeSet<_> = labelled.iter().map(|&atom| fragment.atoms[atom].kind).collect();
-        let candidates: Vec<_> = kinds.iter().map(|&kind| self.schema.attributes(kind)).collect();
-        for (kind, attributes) in kinds.into_iter().zip(&candidates) {
-            let condition = Condition::bind(expression, attributes, &candidates)?;
-            let bit = self.bit_for(kind, condition, label)?;
+        let size = expression.size();
+        self.filter_size += size * kinds.len();
+        if self.filter_size > MAX_FILTER_SIZE {
+            return Err(label.flaw(format!("the filters have more than {MAX_FILTER_SIZE} parts")));
+        }
+        let types: Vec<_> = kinds.iter().map(|&kind| self.schema.attributes(kind)).collect();
+        Condition::check(expression, &types)?;
+        for (kind, attributes) in kinds.into_iter().zip(types) {
+            let bit = self.filters.entry(kind).or_default().bit_for(Condition::bind(expression, attributes), size);
+            let most = ConditionBits::BITS;
+            let bit = bit.ok_or_else(|| label.flaw(format!("more than {most} different filters on one event type")))?;
             for &atom in &labelled {
                 if fragment.atoms[atom].kind == kind {
                     fragment.atoms[atom].conditions |= bit;
@@ -132,33 +174,13 @@ impl Builder<'_> {
         }
         Ok(fragment)
     }
-
-    /// Equal conditions share a bit, so that each is evaluated once per event.
-    fn bit_for(&mut self, kind: TypeId, condition: Condition, at: Name) -> Result<ConditionBits, Flaw> {
-        let known = self.conditions.entry(kind).or_default();
-        let index = known.iter().position(|other| *other == condition).unwrap_or_else(|| {
-            known.push(condition);
-            known.len() - 1
-        });
-        let most = ConditionBits::BITS;
-        ConditionBits::checked_shl(1, index as u32)
-            .ok_or_else(|| at.flaw(format!("more than {most} different filters on one event type")))
-    }
 }
 
 impl<'a> Fragment<'a> {
     pub fn labelled(&self, label: Name) -> Result<Vec<usize>, Flaw> {
-        let has_label = |&atom: &usize| self.labels[atom].contains(label.text);
-        let atoms: Vec<_> = (0..self.atoms.len()).filter(has_label).collect();
-        if atoms.is_empty() {
-            return Err(label.flaw(format!("the pattern has no event type or AS name {label}")));
-        }
-        Ok(atoms)
-    }
-
-    fn label(&mut self, label: &'a str) {
-        for labels in &mut self.labels {
-            Rc::make_mut(labels).insert(label);
+        match self.labels.get(label.text) {
+            Some(atoms) => Ok(atoms.ones().collect()),
+            None => Err(label.flaw(format!("the pattern has no event type or AS name {label}"))),
         }
     }
 
@@ -176,11 +198,11 @@ impl<'a> Fragment<'a> {
             );
             return Err(Flaw::new(offset, cause));
         }
-        self.labels.extend(other.labels);
-        self.atoms.extend(other.atoms.into_iter().map(|atom| match shift {
-            0 => atom,
-            _ => Atom { next: atom.next.ones().map(|next| next + shift).collect(), ..atom },
-        }));
+        let shifted = |atoms: &AtomSet| atoms.ones().map(|atom| atom + shift).collect::<AtomSet>();
+        for (label, atoms) in other.labels {
+            self.labels.entry(label).or_default().union_with(&shifted(&atoms));
+        }
+        self.atoms.extend(other.atoms.into_iter().map(|atom| Atom { next: shifted(&atom.next), ..atom }));
         Ok(())
     }
 

@@ -94,7 +94,7 @@ impl Automaton {
 
     /// Classifies an event, or gives `None` if it satisfies no atom. Earlier letters become invalid.
     pub fn letter(&mut self, query: &Query, event: &Event) -> Option<LetterId> {
-        let conditions = query.types[event.kind.0].conditions.iter().rev();
+        let conditions = query.types[event.kind.0].filters.conditions.iter().rev();
         let holding = conditions
             .fold(0, |bits: ConditionBits, condition| bits << 1 | ConditionBits::from(condition.holds(&event.values)));
         if self.cache_bytes > MAX_CACHE_BYTES {

@@ -11,7 +11,8 @@ pub struct Limits {
     pub memory_bytes: usize,
     /// Memory for the states of the automaton.
     pub automaton_bytes: usize,
-    /// Steps for one event. Moving one active state is a step; building a new one takes more.
+    /// Steps for one event. Each part of a filter and each active state is a step. Building a new
+    /// state takes more, as does LIKE on a long string.
     pub work_per_event: u64,
 }
 
@@ -28,7 +29,7 @@ pub enum Stopped {
     Memory(usize),
     #[error("its automaton needs more than {0} bytes; simplify the pattern")]
     Automaton(usize),
-    #[error("one event needs more than {0} steps; simplify the pattern")]
+    #[error("one event needs more than {0} steps; simplify the pattern or its filters")]
     Work(u64),
 }
 

@@ -70,7 +70,9 @@ impl Engine {
         }
         self.statistics.events += 1;
         self.step.ended.clear();
-        if let Err(reason) = self.sweep_if_due().and_then(|()| self.read(position, event)) {
+        let outcome = self.sweep_if_due().and_then(|()| self.read(position, event));
+        self.statistics.work += std::mem::take(&mut self.automaton.work);
+        if let Err(reason) = outcome {
             self.stopped = Some(reason);
             self.graph = Graph::default();
             self.partitions = Partitions::default();
@@ -104,7 +106,8 @@ impl Engine {
             let now = clock.read(position, event).unwrap_or(self.clock);
             self.statistics.late_events += u64::from(now < self.clock);
             self.clock = self.clock.max(now);
-            self.statistics.work += plan.conditions.len() as u64;
+            self.automaton.work += plan.filters.steps_for(event);
+            self.automaton.check(&self.limits)?;
             letter = self.automaton.letter(&self.query, event);
         }
         match (letter, &plan.key) {
@@ -138,7 +141,6 @@ impl Engine {
             step.follow(graph, list, transition, (position, event));
         }
         step.finish(table);
-        self.statistics.work += std::mem::take(&mut automaton.work);
 
         if !step.ended.is_empty() {
             match query.consumption {

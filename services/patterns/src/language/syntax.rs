@@ -114,6 +114,30 @@ pub enum Form<'a> {
     Or(Vec<Expression<'a>>),
 }
 
+impl Expression<'_> {
+    /// Its number of parts. A regular expression or a long literal counts as many.
+    pub fn size(&self) -> usize {
+        let text_size = |text: &String| 1 + text.len() / 64;
+        match &self.form {
+            Form::Attribute(_) | Form::Number(_) => 1,
+            Form::Text(text) => text_size(text),
+            Form::Arithmetic(first, rest) => first.size() + rest.iter().map(|(_, part)| part.size()).sum::<usize>(),
+            Form::Not(part) => 1 + part.size(),
+            Form::And(parts) | Form::Or(parts) => parts.iter().map(Self::size).sum(),
+            Form::Test(subject, test) => {
+                subject.size()
+                    + match test {
+                        Test::Compare(_, other) => other.size(),
+                        Test::In { set: Set::Numbers(all), .. } => all.len(),
+                        Test::In { set: Set::Texts(all), .. } => all.iter().map(text_size).sum(),
+                        Test::In { set: Set::Range(..), .. } => 2,
+                        Test::Like { regex, .. } => 100 + regex.len(),
+                    }
+            }
+        }
+    }
+}
+
 pub enum Test<'a> {
     Compare(Comparison, Box<Expression<'a>>),
     In { negated: bool, set: Set },

@@ -72,3 +72,14 @@ fn a_costly_query_is_stopped_for_good_with_the_reason() {
         assert_eq!(engine.statistics().memory_bytes, 0);
     }
 }
+
+#[test]
+fn a_large_regular_expression_is_not_run_on_a_long_string() {
+    let long = &events(&format!("W(s={},max=true)", "a".repeat(60_000)))[0];
+    let matches = |regex| {
+        let mut engine = engine(&format!("SELECT * WHERE W FILTER W[s LIKE '{regex}']"), Limits::default());
+        engine.push(0, long).map(Iterator::count)
+    };
+    assert_eq!(matches("a+"), Ok(1));
+    assert_eq!(matches("(?:a*){300}"), Err(Stopped::Work(10_000_000)));
+}

@@ -74,6 +74,8 @@ fn a_query_past_a_limit_is_refused() {
         (format!("SELECT * WHERE A{}", " ; A".repeat(10_000)), "more than 512 steps"),
         (format!("{filter}N[v > 0]{}", " AND (N[v = 1] OR N[v = 2])".repeat(60)), "more than 512 steps"),
         (format!("{filter}{distinct}N[v > 0]"), "more than 128 different filters"),
+        (format!("SELECT * WHERE W FILTER W[{}`max`]", "s LIKE 'a' OR ".repeat(1000)), "more than 100000 parts"),
+        (format!("SELECT * WHERE A{}", (0..2000).map(|n| format!(" AS x{n}")).collect::<String>()), "1024 labels"),
         (" ".repeat(300_000), "longer than"),
     ] {
         let message = error(&query);
