@@ -66,7 +66,7 @@ fn named_file((number, line): (usize, &str)) -> Result<String> {
 }
 
 fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = (1..).zip(text.lines().map(str::trim));
+    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 

@@ -124,6 +124,8 @@ impl Merge {
                     false => Turn::Untimed { round: *round },
                 };
                 self.queue.push(Reverse((turn, index)));
+            } else if *round == 1 {
+                reader.warn("it holds no events");
             }
         }
         Ok(self.queue.peek().map(|Reverse((turn, _))| *turn))

@@ -82,6 +82,10 @@ impl EventReader {
         Ok(None)
     }
 
+    pub fn warn(&self, message: &str) {
+        self.origin.log.warn(format_args!("{}: {message}", self.origin.name));
+    }
+
     pub fn deliver_all(mut self, deliver: Deliver) -> Result<()> {
         while let Some(event) = self.next()? {
             deliver(event)?;

@@ -64,6 +64,12 @@ fn an_event_in_place_of_the_header_is_not_lost_in_silence() {
 }
 
 #[test]
+fn an_empty_file_draws_a_warning() {
+    let outcome = Setup::new(EVERY_EVENT).file("S:CSV", "a.csv", "").run(&[]);
+    assert_contains(&outcome.log[0], "a.csv: it holds no events");
+}
+
+#[test]
 fn files_merge_by_time_and_each_keeps_its_order() {
     let setup = Setup::new(EVERY_EVENT)
         .file("S:FILE", "c", "B(v=7)\nB(v=9)\n")
