@@ -1,6 +1,8 @@
 //! What clients and servers share: ring arithmetic, messages, framing and file formats.
 
+pub mod address;
 pub mod codec;
+pub mod files;
 pub mod frame;
 pub mod host;
 pub mod limits;
@@ -9,3 +11,4 @@ pub mod map;
 pub mod message;
 pub mod op;
 pub mod position;
+pub mod text;

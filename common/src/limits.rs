@@ -8,3 +8,5 @@ pub const MAX_OP_BYTES: usize = 4 << 20;
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// Room for a chunk that the largest operation has overfilled.
 pub const MAX_FRAME_BYTES: usize = 16 << 20;
+/// A line of a file or of piped input: room for the largest value with every byte escaped.
+pub const MAX_LINE_BYTES: usize = 8 << 20;
