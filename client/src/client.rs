@@ -36,7 +36,8 @@ pub enum Route {
 pub struct Path(Arc<[ServerId]>);
 
 impl Path {
-    pub(crate) fn new(servers: Vec<ServerId>) -> Path {
+    /// `servers` must not be empty.
+    pub fn new(servers: Vec<ServerId>) -> Path {
         Path(servers.into())
     }
 
