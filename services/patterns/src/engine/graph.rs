@@ -153,3 +153,40 @@ impl Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The starts beneath `id`, checking the shape of every union on the way.
+    fn starts(graph: &Graph, id: NodeId, left_steps: usize) -> Vec<u64> {
+        match graph.node(id).shape {
+            Shape::Start { position } => vec![position],
+            Shape::Extend { rest, .. } => starts(graph, rest, 0),
+            Shape::Union { left, right } => {
+                assert!(left_steps < 3 && graph.latest_start(left) >= graph.latest_start(right));
+                [starts(graph, left, left_steps + 1), starts(graph, right, 0)].concat()
+            }
+        }
+    }
+
+    #[test]
+    fn joining_lists_loses_no_path_and_keeps_left_edges_short() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut graph = Graph::default();
+            let mut lists: Vec<UnionList> =
+                (0..60).map(|position| [graph.start(position, rng.i64(0..4))][..].into()).collect();
+            while lists.len() > 1 {
+                rng.shuffle(&mut lists);
+                lists[..2].sort_by_key(|list| graph.latest_start(list[0]));
+                let earlier = graph.merge(&lists.remove(0));
+                graph.insert(&mut lists[0], earlier);
+            }
+            let all = graph.merge(&lists[0]);
+            let mut found = starts(&graph, all, 0);
+            found.sort();
+            assert_eq!(found, Vec::from_iter(0..60), "seed {seed}");
+        }
+    }
+}
