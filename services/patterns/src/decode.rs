@@ -4,10 +4,10 @@ use std::io::{Cursor, SeekFrom};
 
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
+use namering_common::text::excerpt;
 
 use crate::event::{Event, Value};
 use crate::schema::{Schema, StreamId, TypeId, UnknownName, ValueType};
-use crate::text::quoted;
 
 const SEPARATORS: [u8; 3] = *b";,\t";
 
@@ -16,13 +16,13 @@ const SEPARATORS: [u8; 3] = *b";,\t";
 pub enum DecodeError {
     #[error(transparent)]
     Unknown(#[from] UnknownName),
-    #[error("expected Type(name=value,...), found {}", quoted(.0))]
+    #[error("expected Type(name=value,...), found {}", excerpt(.0))]
     NotACall(String),
-    #[error("attribute {} is missing or out of its declared order", quoted(.0))]
+    #[error("attribute {} is missing or out of its declared order", excerpt(.0))]
     Missing(String),
-    #[error("attribute {} takes {expected}, found {}", quoted(.attribute), quoted(.found))]
+    #[error("attribute {} takes {expected}, found {}", excerpt(.attribute), excerpt(.found))]
     Value { attribute: String, expected: &'static str, found: String },
-    #[error("expected a time such as 2031-04-30 17:05:00, found {}", quoted(.0))]
+    #[error("expected a time such as 2031-04-30 17:05:00, found {}", excerpt(.0))]
     Time(String),
     #[error("a double quote is not closed; a row must fit on one line")]
     OpenQuote,
@@ -82,7 +82,7 @@ impl Schema {
                 found: field.into(),
             })?;
             if value == Value::Boolean(false) && !field.eq_ignore_ascii_case("false") {
-                doubt = Some(format!("{} is read as false; only 'true' is true", quoted(field)));
+                doubt = Some(format!("{} is read as false; only \"true\" is true", excerpt(field)));
             }
             values.push(value);
         }

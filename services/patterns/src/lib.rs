@@ -30,7 +30,6 @@ mod language;
 mod number;
 mod report;
 mod schema;
-mod text;
 
 #[cfg(feature = "command")]
 pub use command::{MatchArgs, run};

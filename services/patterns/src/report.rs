@@ -3,12 +3,12 @@
 use std::fmt::{self, Display};
 
 use jiff::Timestamp;
+use namering_common::text::one_line;
 use serde::{Serialize, Serializer};
 
 use crate::engine::Match;
 use crate::event::{Event, Value};
 use crate::schema::Schema;
-use crate::text::Printable;
 
 /// Displays as one line without control characters, and serialises as one object.
 #[derive(Serialize)]
@@ -56,10 +56,10 @@ fn as_map<S: Serializer>(pairs: &[(&String, &Value)], serializer: S) -> Result<S
 
 impl<Q: Display> Display for Report<'_, Q> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Query {} matched [{}, {}]", Printable(&self.query), self.first, self.last)?;
+        write!(out, "Query {} matched [{}, {}]", one_line(&self.query.to_string()), self.first, self.last)?;
         let mut separator = ':';
         for (position, event) in self.positions.iter().zip(&self.events) {
-            write!(out, "{separator} #{position} {}", Printable(event))?;
+            write!(out, "{separator} #{position} {}", one_line(&event.to_string()))?;
             separator = ';';
         }
         Ok(())

@@ -2,10 +2,10 @@
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
+use namering_common::text::excerpt;
 
 use crate::language::syntax::{Declaration, Name};
 use crate::language::{self, Flaw, QueryError};
-use crate::text::quoted;
 
 const RESERVED_ATTRIBUTES: [&str; 4] = ["__ts", "__stream", "__idx", "__type"];
 
@@ -36,11 +36,11 @@ pub struct Schema {
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnknownName {
-    #[error("no event type {} is declared", quoted(.0))]
+    #[error("no event type {} is declared", excerpt(.0))]
     Type(String),
-    #[error("no stream {} is declared", quoted(.0))]
+    #[error("no stream {} is declared", excerpt(.0))]
     Stream(String),
-    #[error("stream {} does not carry {} events", quoted(.stream), quoted(.kind))]
+    #[error("stream {} does not carry {} events", excerpt(.stream), excerpt(.kind))]
     TypeInStream { stream: String, kind: String },
 }
 

@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use namering_common::text::excerpt;
 
 use super::lines::without_mark;
 use super::source::{Entry, Kind};
-use crate::text::quoted;
 use crate::{MAX_TEXT_BYTES, Query, Schema};
 
 const MAX_SOURCES: usize = 256;
@@ -54,14 +54,14 @@ fn entry(line: &str, schema: &Schema) -> Result<Entry> {
         [stream, kind, address] if !address.is_empty() => {
             Ok(Entry { stream: schema.stream(stream)?, kind: Kind::named(kind)?, address: address.into() })
         }
-        _ => bail!("expected STREAM:TYPE:ADDRESS, found {}", quoted(line)),
+        _ => bail!("expected STREAM:TYPE:ADDRESS, found {}", excerpt(line)),
     }
 }
 
 fn named_file((number, line): (usize, &str)) -> Result<String> {
     match line.split_once(':') {
         Some((tag, path)) if tag.trim().eq_ignore_ascii_case("FILE") && !path.is_empty() => Ok(path.trim().into()),
-        _ => bail!("line {number}: expected FILE:<path>, found {}", quoted(line)),
+        _ => bail!("line {number}: expected FILE:<path>, found {}", excerpt(line)),
     }
 }
 

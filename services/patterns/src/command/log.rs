@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::text::Printable;
+use namering_common::text::one_line;
 
 #[derive(Clone)]
 pub struct Log {
@@ -18,7 +18,7 @@ impl Log {
     }
 
     pub fn say(&self, message: impl Display) {
-        (self.write_line)(Printable(message).to_string());
+        (self.write_line)(one_line(&message.to_string()));
     }
 
     pub fn warn(&self, message: impl Display) {

@@ -16,9 +16,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
-use crate::text::Printable;
 use config::Queries;
 use feed::{Feed, Input};
 use log::Log;
@@ -66,7 +65,7 @@ pub fn run(args: MatchArgs, json: bool) -> Result<()> {
         output: Box::new(io::stdout()),
         log: Log::new(|line| drop(writeln!(io::stderr(), "{line}"))),
     };
-    run_on(console, &args, json).map_err(|error| anyhow!("{}", Printable(format!("{error:#}"))))
+    run_on(console, &args, json)
 }
 
 fn run_on(console: Console, args: &MatchArgs, json: bool) -> Result<()> {

@@ -6,10 +6,11 @@ mod regex;
 
 use std::collections::BTreeSet;
 
+use namering_common::text::excerpt;
+
 use crate::language::syntax::{Consumption, Name, Select, Strategy, Unit, Window};
 use crate::language::{self, Flaw, QueryError};
 use crate::schema::{Schema, StreamId, TypeId};
-use crate::text::quoted;
 use pattern::Filters;
 pub(crate) use pattern::{Atom, AtomSet, ConditionBits, beginnings};
 
@@ -132,7 +133,7 @@ fn key_of(kind: TypeId, groups: &[Vec<Name>], schema: &Schema) -> Result<Vec<usi
     let attribute_in = |group: &Vec<Name>| {
         let found = group.iter().find_map(|name| schema.attributes(kind).get_index_of(name.text));
         found.ok_or_else(|| {
-            let kind = quoted(schema.type_name(kind));
+            let kind = excerpt(schema.type_name(kind));
             group[0].flaw(format!("{kind} events have no attribute of this PARTITION BY group"))
         })
     };
@@ -146,7 +147,7 @@ fn clock_of(kind: TypeId, window: Option<&Window>, schema: &Schema) -> Result<Cl
         Some(Unit::Attribute(name)) => match schema.attributes(kind).get_full(name.text) {
             Some((index, _, value_type)) if value_type.is_numeric() => Ok(Clock::Attribute(index)),
             _ => {
-                let kind = quoted(schema.type_name(kind));
+                let kind = excerpt(schema.type_name(kind));
                 Err(name.flaw(format!("{kind} events have no numeric attribute {name}")))
             }
         },

@@ -5,10 +5,10 @@ pub(crate) mod syntax;
 
 use std::fmt::Display;
 
+use namering_common::text::excerpt;
 use peg::error::ParseError;
 use peg::str::LineCol;
 
-use crate::text::quoted;
 use syntax::{Declaration, Select};
 
 /// The longest text of declarations or queries that is read.
@@ -75,11 +75,11 @@ fn explain(expected: &[&str], rest: &str) -> String {
     let found = match rest.chars().next() {
         None => "the end of the text".into(),
         Some('"') => "a double quote (strings take single quotes)".into(),
-        Some(symbol) if word.is_empty() => quoted(&symbol.to_string()),
+        Some(symbol) if word.is_empty() => excerpt(&symbol.to_string()),
         Some(_) if grammar::is_keyword(word) && expected.contains(&grammar::NAME) => {
             format!("the keyword {word} (as a name, write `{word}`)")
         }
-        Some(_) => quoted(word),
+        Some(_) => excerpt(word),
     };
     match expected {
         [] => format!("did not expect {found}"),

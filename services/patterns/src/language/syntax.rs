@@ -5,9 +5,10 @@
 use std::fmt::{self, Display};
 use std::ops::{Bound, Range};
 
+use namering_common::text::excerpt;
+
 use super::Flaw;
 use crate::number::{Number, Operator};
-use crate::text::quoted;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Name<'a> {
@@ -23,7 +24,7 @@ impl Name<'_> {
 
 impl Display for Name<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&quoted(self.text))
+        out.write_str(&excerpt(self.text))
     }
 }
 

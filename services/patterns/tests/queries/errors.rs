@@ -15,7 +15,7 @@ fn assert_refused(cases: &[(&str, &str)], error: impl Fn(&str) -> String) {
 
 #[test]
 fn a_wrong_query_is_refused_with_place_and_cause() {
-    assert_eq!(error("SELECT *\r\nFROM S\r\n  WERE A"), r#"line 3, column 3: expected "," or WHERE, found 'WERE'"#);
+    assert_eq!(error("SELECT *\r\nFROM S\r\n  WERE A"), r#"line 3, column 3: expected "," or WHERE, found "WERE""#);
     let cases = [
         ("^", "expected SELECT"),
         ("SELECT * WHERE A; ^SELECT * WHERE B", "one query only"),
@@ -24,22 +24,22 @@ fn a_wrong_query_is_refused_with_place_and_cause() {
         ("SELECT * WHERE W FILTER W[s = ^'open]", "quote is never closed"),
         ("SELECT * WHERE W FILTER W[s = ^\"x\"]", "single quotes"),
         ("SELECT * WHERE W FILTER W[^max]", "write `max`"),
-        ("SELECT * WHERE ^a", "no event type 'a'"),
-        ("SELECT * FROM ^T WHERE A", "no stream 'T'"),
-        ("SELECT * FROM Other WHERE ^B", "no stream of this query carries 'B'"),
+        ("SELECT * WHERE ^a", "no event type \"a\""),
+        ("SELECT * FROM ^T WHERE A", "no stream \"T\""),
+        ("SELECT * FROM Other WHERE ^B", "no stream of this query carries \"B\""),
         ("SELECT * FROM S WHERE ^Other>A", "not listed after FROM"),
-        ("SELECT * WHERE Other>^B", "does not carry 'B'"),
-        ("SELECT ^x WHERE A", "no event type or AS name 'x'"),
-        ("SELECT * WHERE (N FILTER ^x[v > 1]) AS x", "no event type or AS name 'x'"),
-        ("SELECT * WHERE N FILTER N[^w > 1]", "no attribute 'w'"),
+        ("SELECT * WHERE Other>^B", "does not carry \"B\""),
+        ("SELECT ^x WHERE A", "no event type or AS name \"x\""),
+        ("SELECT * WHERE (N FILTER ^x[v > 1]) AS x", "no event type or AS name \"x\""),
+        ("SELECT * WHERE N FILTER N[^w > 1]", "no attribute \"w\""),
         ("SELECT * WHERE N FILTER N[v = ^'1']", "expected a number, found a string"),
         ("SELECT * WHERE N FILTER N[^v]", "expected a boolean"),
         ("SELECT * WHERE W FILTER W[^s < 'a']", "only = and !="),
         ("SELECT * WHERE W FILTER W[^s LIKE 'a)|(b']", "regular expression"),
         ("SELECT * WHERE W FILTER W[^s LIKE '(a{999}){999}']", "size limit"),
-        ("SELECT * WHERE N ; A PARTITION BY [^id]", "'A' events have no attribute"),
+        ("SELECT * WHERE N ; A PARTITION BY [^id]", "\"A\" events have no attribute"),
         ("SELECT * WHERE N PARTITION BY [id], [v], [^id]", "at most 2"),
-        ("SELECT * WHERE W WITHIN 5 [^s]", "no numeric attribute 's'"),
+        ("SELECT * WHERE W WITHIN 5 [^s]", "no numeric attribute \"s\""),
         ("SELECT * WHERE A WITHIN ^0 EVENTS", "window of 0"),
         ("SELECT * WHERE A WITHIN ^1.5 SECONDS", "a whole number"),
         ("SELECT * WHERE A WITHIN 2 ^DAYS", "HOURS"),
@@ -54,7 +54,7 @@ fn a_wrong_declaration_is_refused_with_place_and_cause() {
         ("DECLARE EVENT A(v int, ^v long)", "declared twice"),
         ("DECLARE EVENT A(v ^Int)", "is not a type"),
         ("DECLARE EVENT A(^__ts long)", "reserved"),
-        ("DECLARE STREAM S(^A) DECLARE EVENT A()", "no event type 'A'"),
+        ("DECLARE STREAM S(^A) DECLARE EVENT A()", "no event type \"A\""),
         ("DECLARE EVENT A() DECLARE STREAM S(A, ^A)", "listed twice"),
         ("DECLARE EVENT A() DECLARE STREAM S(A) DECLARE STREAM ^S(A)", "declared twice"),
     ];

@@ -99,5 +99,5 @@ fn a_boolean_that_is_neither_true_nor_false_is_doubted() {
     let schema = schema();
     let doubt = |line| schema.decode_call(schema.stream("S").unwrap(), line, 0).unwrap().doubt;
     assert_eq!(doubt("W(s=,max=False)"), None);
-    assert_eq!(doubt("W(s=,max=yes)").unwrap(), "'yes' is read as false; only 'true' is true");
+    assert_eq!(doubt("W(s=,max=yes)").unwrap(), "\"yes\" is read as false; only \"true\" is true");
 }

@@ -7,6 +7,7 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use namering_common::text::json_line;
 
 use super::log::Log;
 use crate::Report;
@@ -48,7 +49,7 @@ impl Outputs {
     }
 
     pub fn write(&mut self, report: &Report<usize>) -> Result<()> {
-        let line = if self.json { serde_json::to_string(report)? } else { report.to_string() };
+        let line = if self.json { json_line(report) } else { report.to_string() };
         self.is_flushed = false;
         for (name, writer) in &mut self.writers {
             writeln!(writer, "{line}").with_context(|| name.clone())?;

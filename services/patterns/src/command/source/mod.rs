@@ -8,9 +8,9 @@ use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use namering_common::text::excerpt;
 
 use super::log::Log;
-use crate::text::quoted;
 use crate::{Event, Schema, StreamId};
 pub use reader::EventReader;
 use reader::{Format, Origin};
@@ -49,7 +49,7 @@ impl Kind {
             "FILE" => Self::File,
             "SOCKET" | "SOCK" => Self::Socket,
             "APICSV" => Self::FollowedCsv,
-            _ => bail!("{} is not a source type; use CSV, FILE, SOCKET or APICSV", quoted(name)),
+            _ => bail!("{} is not a source type; use CSV, FILE, SOCKET or APICSV", excerpt(name)),
         })
     }
 }

@@ -39,9 +39,9 @@ fn each_unreadable_row_is_reported_with_its_line_and_spoils_no_other() {
     let long = "x".repeat(200_000);
     let bad: [(&[u8], _); 8] = [
         (b"B;yesterday;1", "expected a time"),
-        (b"B;2031-04-30 17:05:00;many", "'v' takes a number, found 'many'"),
-        (b"C;2031-04-30 17:05:00;1", "no event type 'C'"),
-        (b"A;2031-04-30 17:05:00;1", "'note' is missing"),
+        (b"B;2031-04-30 17:05:00;many", "\"v\" takes a number, found \"many\""),
+        (b"C;2031-04-30 17:05:00;1", "no event type \"C\""),
+        (b"A;2031-04-30 17:05:00;1", "\"note\" is missing"),
         (b"A;2031-04-30 17:05:00;1;\"open", "quote is not closed"),
         (b"B,2031-04-30 17:05:00,4,2", "more fields than the header"),
         (b"A;2031-04-30 17:05:00;1;caf\xe9", "not UTF-8"),
@@ -93,8 +93,8 @@ fn a_clock_that_goes_back_is_reported_once() {
 fn control_characters_reach_neither_output_nor_log() {
     let setup = Setup::new(EVERY_EVENT).file("S:FILE", "a", "A(v=1,note=\x1b[2J)\n\x1b[2J()\n");
     let outcome = setup.run(&["--verbose"]);
-    assert_contains(&outcome.output[0], r"note=\u{1b}[2J");
-    assert_contains(&outcome.log.concat(), r"no event type '\u{1b}[2J'");
+    assert_contains(&outcome.output[0], r"note=\x1b[2J");
+    assert_contains(&outcome.log.concat(), r#"no event type "\x1b[2J""#);
     assert!(!outcome.log.concat().contains('\x1b'));
 }
 
@@ -110,14 +110,14 @@ fn matches_are_appended_to_a_file() {
 #[test]
 fn a_mistake_in_a_file_names_the_file_and_the_place() {
     let error = |setup: Setup| setup.run(&[]).error.unwrap();
-    assert_contains(&error(Setup::new("SELECT *\nWHERE Z")), "queries: line 2, column 7: no event type 'Z'");
+    assert_contains(&error(Setup::new("SELECT *\nWHERE Z")), "queries: line 2, column 7: no event type \"Z\"");
     assert_contains(&error(Setup::new("-- none")), "queries: it holds no query");
     assert_contains(&error(Setup::new(&" ".repeat(300_000))), "queries: it is longer than");
     for (line, cause) in [
         ("", "streams: expected a line"),
         ("S:CSV", "streams: line 1: expected STREAM:TYPE:ADDRESS"),
-        ("U:CSV:a", "line 1: no stream 'U'"),
-        ("S:XML:a", "'XML' is not a source type"),
+        ("U:CSV:a", "line 1: no stream \"U\""),
+        ("S:XML:a", "\"XML\" is not a source type"),
         ("S:CSV:no-such.csv", "no-such.csv: "),
     ] {
         assert_contains(&error(Setup::new(EVERY_EVENT).source(line)), cause);
