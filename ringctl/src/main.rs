@@ -4,9 +4,10 @@ mod remote;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use namering_common::address::Address;
-use namering_shell::{Command, Console, Report, Shell, parse_arguments, ring_commands, start_logging};
+use namering_patterns::MatchArgs;
+use namering_shell::{Command, Console, Failure, Report, Shell, fail, parse_arguments, ring_commands, start_logging};
 
 use crate::remote::Remote;
 
@@ -38,12 +39,20 @@ struct Arguments {
 async fn main() -> ExitCode {
     let mut commands = ring_commands();
     let program = Arguments::command().subcommands(commands.iter().map(Command::subcommand));
+    let program = program.subcommand(MatchArgs::augment_args(clap::Command::new("match")));
     let (arguments, matches) = parse_arguments::<Arguments>(program);
     let console = Console::new(arguments.json);
     let _logs = start_logging(&console);
     let remote = Remote::new(arguments.server);
     // A subcommand that is not a shell command gets an arm of its own here.
     match matches.subcommand() {
+        Some(("match", matches)) => {
+            let options = MatchArgs::from_arg_matches(matches).expect("clap has checked them");
+            match namering_patterns::run(options, arguments.json) {
+                Ok(()) => ExitCode::SUCCESS,
+                Err(error) => fail(&console, &Failure::new(format_args!("{error:#}")), false),
+            }
+        }
         Some((name, matches)) => Shell::new(console, commands, remote).run_once(name, matches).await,
         None => {
             commands.push(Command::new("exit", "End the program", async |_, _| Ok(Report::new().last())));
