@@ -21,6 +21,16 @@ pub struct RingMap {
     pub directory: GroupId,
     pub members: BTreeMap<ServerId, Member>,
     pub transfer: Option<Transfer>,
+    /// Groups that are new, until they reach full strength.
+    pub foundings: BTreeMap<GroupId, Founding>,
+}
+
+/// Names the one replica that starts a group.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Founding {
+    pub disk: DiskId,
+    /// The group, now without a majority, whose copy on that disk it starts from.
+    pub from: Option<GroupId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,7 +155,7 @@ mod tests {
             down: down.contains(&number),
         };
         let members = ids.iter().map(|&number| (id(number), member(number))).collect();
-        RingMap { ring: 1, version: 1, directory: 5000, members, transfer: None }
+        RingMap { ring: 1, version: 1, directory: 5000, members, transfer: None, foundings: BTreeMap::new() }
     }
 
     fn placed(map: &RingMap, group: GroupId) -> (Vec<u16>, usize) {

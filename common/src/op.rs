@@ -142,7 +142,8 @@ impl Step {
         Step { fetch: true, ..self }
     }
 
-    fn value(&self) -> &[u8] {
+    /// The value that the step puts, if any.
+    pub fn value(&self) -> &[u8] {
         match &self.action {
             Action::Put(value, _) => value,
             _ => &[],

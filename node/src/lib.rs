@@ -1,0 +1,27 @@
+//! The namering server.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `state` | the replicated state of a group, with no I/O |
+//! | `storage` | logs and snapshots, behind the [`Disk`] seam |
+//! | `raft` | one replica of one group, on openraft |
+//! | `net` | connections in and out, and the routing of requests |
+//! | `ring` | the directory, group membership, hand-off, entry, exit and eviction |
+
+mod error;
+mod identity;
+mod net;
+mod node;
+mod raft;
+mod replicas;
+mod ring;
+mod server;
+mod state;
+mod storage;
+
+pub use error::Error;
+pub use identity::Standing;
+pub use ring::lifecycle::{Entered, Exited, Seed};
+pub use server::{Options, Server};
+pub use storage::disk::{Disk, File};
+pub use storage::folder::StateFolder;

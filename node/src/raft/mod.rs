@@ -1,0 +1,67 @@
+//! One replica of one group: openraft with this server's log, state and network.
+
+mod log_store;
+mod network;
+mod replica;
+mod store;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use namering_common::map::DiskId;
+use namering_common::position::ServerId;
+pub use network::{Follower, RaftCall};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
+pub use replica::{Replica, Surroundings};
+use serde::{Deserialize, Serialize};
+pub use store::{founding_meta, replay_everything};
+
+use crate::state::{Applied, Command};
+
+/// Random for each replica, so one that lost its files can never vote as its former self.
+pub type ReplicaId = u64;
+
+/// Where a replica lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub server: ServerId,
+    pub disk: DiskId,
+}
+
+impl fmt::Display for Seat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.server.fmt(f)
+    }
+}
+
+openraft::declare_raft_types!(pub Types: D = Arc<Command>, R = Applied, NodeId = ReplicaId, Node = Seat);
+
+pub type Entry = EntryOf<Types>;
+pub type LogId = LogIdOf<Types>;
+pub type Meta = SnapshotMetaOf<Types>;
+pub type Vote = VoteOf<Types>;
+pub type Raft = openraft::Raft<Types, Arc<store::Store>>;
+
+/// Followers stay loyal for `election_timeout_max`. The difference allows for clocks that run at
+/// different rates.
+const READ_LEASE: Duration = Duration::from_millis(400);
+
+fn config() -> Arc<openraft::Config> {
+    let config = openraft::Config {
+        heartbeat_interval: 50,
+        heartbeat_min_interval: Some(40),
+        election_timeout_min: 300,
+        election_timeout_max: 500,
+        enable_pre_vote: Some(true),
+        enable_local_lease_read: Some(true),
+        // A follower that went back in time halts itself; this only keeps its leader alive meanwhile.
+        allow_log_reversion: Some(true),
+        // Snapshots are taken by the size of the log, which openraft does not know.
+        snapshot_policy: openraft::SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: 32,
+        backoff: Some("20ms 50ms 100ms".into()),
+        ..Default::default()
+    };
+    Arc::new(config.validate().expect("the settings are consistent"))
+}

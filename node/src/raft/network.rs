@@ -1,0 +1,226 @@
+//! Raft's messages between the replicas of a group: both the sending and the receiving side.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use namering_common::frame::{Channel, Frame};
+use namering_common::map::GroupId;
+use namering_common::message::Refusal;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::SnapshotOf;
+use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout};
+
+use super::replica::{Followers, Replica, Surroundings};
+use super::{Meta, ReplicaId, Seat, Types, Vote};
+use crate::net::peer::PeerRequest;
+use crate::state::{Head, Image, Piece, chunks};
+
+/// A peer that hangs is noticed much sooner, by its connection. This bounds one whose disk hangs.
+const CALL_WAIT: Duration = Duration::from_secs(5);
+/// The slowest disk on which installing a snapshot is still waited for.
+const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub enum RaftCall {
+    /// `acknowledged` is the last index that the receiver told this leader it has.
+    Append {
+        request: AppendEntriesRequest<Types>,
+        acknowledged: Option<u64>,
+    },
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    TransferLeader(TransferLeaderRequest<Types>),
+    SnapshotStart {
+        upload: u64,
+        head: Head,
+    },
+    SnapshotPieces {
+        upload: u64,
+        pieces: Vec<Piece>,
+    },
+    SnapshotEnd {
+        upload: u64,
+        vote: Vote,
+        meta: Meta,
+    },
+}
+
+/// What a follower tells its leader with each acknowledgement.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Vitals {
+    pub applied: Option<u64>,
+    pub memory_full: bool,
+    pub stopping: bool,
+}
+
+/// What a leader knows of one follower.
+#[derive(Clone, Copy, Default)]
+pub struct Follower {
+    pub vitals: Vitals,
+    pub heard: Option<Instant>,
+    /// Its server says that it has no such replica.
+    pub gone: bool,
+}
+
+pub struct Network {
+    pub group: GroupId,
+    pub surroundings: Arc<Surroundings>,
+    pub followers: Followers,
+}
+
+pub struct Wire {
+    network: Arc<Network>,
+    replica: ReplicaId,
+    seat: Seat,
+    /// Under which vote the target acknowledged which index.
+    acknowledged: Option<(Vote, u64)>,
+}
+
+impl RaftNetworkFactory<Types> for Arc<Network> {
+    type Network = Wire;
+
+    async fn new_client(&mut self, replica: ReplicaId, seat: &Seat) -> Wire {
+        Wire { network: self.clone(), replica, seat: *seat, acknowledged: None }
+    }
+}
+
+impl Wire {
+    async fn call<R: DeserializeOwned>(&self, call: RaftCall, wait: Duration) -> Result<R, Unreachable<Types>> {
+        let Network { group, surroundings, followers } = &*self.network;
+        let request =
+            PeerRequest::Raft { group: *group, replica: self.replica, disk: self.seat.disk, call: Box::new(call) };
+        let reply = timeout(wait, surroundings.peers.call_seat(self.seat, &request)).await;
+        reply.unwrap_or_else(|_| Err(Refusal::Unsure("no answer in time".into()))).map_err(|refusal| {
+            let gone = matches!(refusal, Refusal::Denied(_));
+            followers.lock().insert(self.replica, Follower { gone, ..Follower::default() });
+            Unreachable::new(&refusal)
+        })
+    }
+}
+
+impl RaftNetworkV2<Types> for Wire {
+    type SnapshotData = Image;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let vote = request.vote;
+        let acknowledged = self.acknowledged.filter(|&(under, _)| under == vote).map(|(_, index)| index);
+        let (result, vitals): (StreamAppendResult<Types>, Vitals) =
+            self.call(RaftCall::Append { request, acknowledged }, CALL_WAIT).await?;
+        if let Ok(Some(matching)) = &result {
+            self.acknowledged = Some((vote, matching.index));
+        }
+        self.network
+            .followers
+            .lock()
+            .insert(self.replica, Follower { vitals, heard: Some(Instant::now()), gone: false });
+        Ok(result.map_err(Into::into))
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self.call(RaftCall::Vote(request), CALL_WAIT).await?)
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self.call(RaftCall::PreVote(request), CALL_WAIT).await?)
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        Ok(self.call(RaftCall::TransferLeader(request), CALL_WAIT).await?)
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        Snapshot { meta, snapshot: Image { head, pieces } }: SnapshotOf<Types, Image>,
+        cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let upload = self.network.surroundings.host.random();
+        let bytes: usize = pieces.iter().map(Piece::weight).sum();
+        let install_wait = CALL_WAIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+        let mut parts = chunks(pieces, Piece::weight).collect::<Vec<_>>().into_iter();
+        let send = async {
+            self.call::<()>(RaftCall::SnapshotStart { upload, head }, CALL_WAIT).await?;
+            for pieces in &mut parts {
+                self.call::<()>(RaftCall::SnapshotPieces { upload, pieces }, CALL_WAIT).await?;
+            }
+            self.call(RaftCall::SnapshotEnd { upload, vote, meta }, install_wait).await
+        };
+        tokio::select! {
+            biased;
+            closed = cancelled => Err(closed.into()),
+            response = send => Ok(response?),
+        }
+    }
+}
+
+impl Replica {
+    /// Answers a peer's call with an encoded reply frame.
+    pub async fn receive(&self, number: u64, call: RaftCall) -> Vec<u8> {
+        fn reply(number: u64, result: Result<impl Serialize, impl ToString>) -> Vec<u8> {
+            Frame::encode(Channel::Reply, number, &result.map_err(|error| Refusal::Unavailable(error.to_string())))
+        }
+        const ABANDONED: &str = "another snapshot has replaced this one";
+        match call {
+            RaftCall::Append { request, acknowledged } if self.has_forgotten(&request.vote, acknowledged) => {
+                self.surroundings.peers.identity.halt_as_old_copy();
+                reply(number, Err::<(), _>(Refusal::OldDisk))
+            }
+            RaftCall::Append { request, .. } => {
+                let result = self.raft.append_entries(request).await;
+                reply(
+                    number,
+                    result.map(|result| (result.map_err(Into::into) as StreamAppendResult<Types>, self.vitals())),
+                )
+            }
+            RaftCall::Vote(request) => reply(number, self.raft.vote(request).await),
+            RaftCall::PreVote(request) => reply(number, self.raft.pre_vote(request).await),
+            RaftCall::TransferLeader(request) => reply(number, self.raft.handle_transfer_leader(request).await),
+            RaftCall::SnapshotStart { upload, head } => {
+                *self.upload.lock() = Some((upload, Image { head, pieces: Vec::new() }));
+                reply(number, Ok::<_, &str>(()))
+            }
+            RaftCall::SnapshotPieces { upload, pieces } => {
+                let mut current = self.upload.lock();
+                let image = current.as_mut().filter(|(current, _)| *current == upload);
+                reply(number, image.map(|(_, image)| image.pieces.extend(pieces)).ok_or(ABANDONED))
+            }
+            RaftCall::SnapshotEnd { upload, vote, meta } => {
+                let image = self.upload.lock().take_if(|(current, _)| *current == upload);
+                let Some((_, snapshot)) = image else { return reply(number, Err::<(), _>(ABANDONED)) };
+                reply(number, self.raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await)
+            }
+        }
+    }
+
+    /// Only a later leader may shorten a log, so otherwise a shorter one means that the disk went back in time.
+    fn has_forgotten(&self, leader: &Vote, acknowledged: Option<u64>) -> bool {
+        self.log.inspect(|index| {
+            index.last.map(|last| last.index) < acknowledged && index.vote.is_none_or(|vote| vote <= *leader)
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Removing a dead server for good, from whichever server the operator asked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use namering_common::map::{Founding, GroupId, RingMap};
+use namering_common::message::{Eviction, Refusal};
+use namering_common::position::{Position, ServerId};
+use tokio::time::{Instant, sleep};
+
+use super::admission::{self, Change};
+use super::survey::{Extra, Survey};
+use crate::node::Node;
+
+/// How long the answer waits for the evicted server's arc to move.
+const FINISH_WAIT: Duration = Duration::from_secs(6);
+
+impl Node {
+    pub async fn evict(&self, id: ServerId, force: bool) -> Result<Eviction, Refusal> {
+        let give_up = Instant::now() + FINISH_WAIT;
+        // The first survey reconnects to a server that has just come back.
+        self.survey(Extra::Nothing).await?;
+        let survey = self.survey(Extra::Nothing).await?;
+        let mut map = RingMap::clone(&survey.map);
+        admission::evict(&mut map, &survey, id)?;
+        let lost: Vec<_> = map.groups().filter(|&(group, _)| survey.lacks_majority(group)).collect();
+        if !lost.is_empty() && !force {
+            return Err(Refusal::Denied(format!(
+                "an arc has no majority without server {id}; start that server, or run `evict {id} --force` if its \
+                 disk is gone for good, which can lose the latest writes"
+            )));
+        }
+        let (rebuilt, losses): (Vec<_>, Vec<_>) =
+            lost.into_iter().map(|(group, home)| self.plan_rebuild(&survey, group, home)).unzip();
+        if survey.lacks_majority(map.directory) {
+            // No directory can agree to this. The jump puts the new map ahead of any that the old one made.
+            map.version += (1 << 32) + self.host().random() % (1 << 32);
+            for (lost, founding) in rebuilt {
+                admission::replace_group(&mut map, lost, self.host().random(), founding);
+            }
+            self.identity.adopt(&Arc::new(map));
+            self.identity.save().await.map_err(|error| Refusal::Unavailable(error.to_string()))?;
+        } else {
+            self.request_change(&Change::Evict { id, rebuilt }).await?;
+        }
+        loop {
+            let survey = self.survey(Extra::Nothing).await?;
+            let finished = (id == Position::BOOTSTRAP || !survey.map.members.contains_key(&id))
+                && survey.map.groups().all(|(group, _)| survey.leader(group).is_some());
+            if finished || Instant::now() >= give_up {
+                return Ok(Eviction { losses, finished });
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Chooses the copy from which to rebuild `group`, and says what that may lose.
+    fn plan_rebuild(&self, survey: &Survey, group: GroupId, home: ServerId) -> ((GroupId, Founding), String) {
+        let what = if group == survey.map.directory {
+            "The ring map".into()
+        } else {
+            format!("The arc {}", survey.map.range(home))
+        };
+        let (founding, loss) = match (
+            survey.best_copy(group).filter(|(_, copy)| copy.last_log.is_some()),
+            survey.map.foundings.get(&group),
+        ) {
+            (Some((server, _)), _) => (
+                Founding { disk: survey.reports[&server].card.disk, from: Some(group) },
+                format!(
+                    "{what} was rebuilt from the copy on server {server}; changes that had not reached it are lost."
+                ),
+            ),
+            // An earlier rebuild never got started, so its source may still be here.
+            (None, earlier) => (
+                Founding {
+                    disk: self.identity.card().disk,
+                    from: earlier.and_then(|earlier| earlier.from).or(Some(group)),
+                },
+                format!("{what} had no current copy left; its names may all be lost."),
+            ),
+        };
+        ((group, founding), loss)
+    }
+}

@@ -1,0 +1,200 @@
+//! Asking servers what they hold. The question carries the asker's map, and the answer any newer one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use namering_common::frame::Channel;
+use namering_common::map::{GroupId, RingMap};
+use namering_common::message::{Card, Refusal};
+use namering_common::position::{Range, ServerId};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::tend::Roster;
+use crate::net::peer::PeerRequest;
+use crate::node::Node;
+use crate::raft::{LogId, Replica, ReplicaId};
+
+const ANSWER_WAIT: Duration = Duration::from_millis(800);
+/// Less patience for a server that was silent last time, so that one that hangs slows no one.
+const SUSPECT_WAIT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Question {
+    card: Card,
+    map: Arc<RingMap>,
+    extra: Extra,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Extra {
+    Nothing,
+    /// The addresses that the server knows, for an asker that cannot find the others.
+    Cards,
+    /// How many bytes each replica has in this range.
+    Weigh(Range),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub card: Card,
+    newer_map: Option<Arc<RingMap>>,
+    cards: Vec<Card>,
+    pub max_memory_bytes: u64,
+    pub replicas: Vec<ReplicaReport>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReplicaReport {
+    pub group: GroupId,
+    pub id: ReplicaId,
+    pub last_log: Option<LogId>,
+    /// It has just confirmed that it leads.
+    pub leads: bool,
+    pub roster: Roster,
+    pub names: u64,
+    pub bytes: u64,
+    pub weighed_bytes: u64,
+    /// How many positions of the hand-off in progress it has let go.
+    pub released: usize,
+}
+
+/// The answers of those who answered as the members that `map` lists.
+pub struct Survey {
+    pub map: Arc<RingMap>,
+    pub reports: BTreeMap<ServerId, Report>,
+}
+
+impl Survey {
+    pub fn copies(&self, group: GroupId) -> impl Iterator<Item = (ServerId, &ReplicaReport)> {
+        let replicas =
+            self.reports.iter().flat_map(|(&id, report)| report.replicas.iter().map(move |replica| (id, replica)));
+        replicas.filter(move |(_, replica)| replica.group == group)
+    }
+
+    pub fn leader(&self, group: GroupId) -> Option<(ServerId, &ReplicaReport)> {
+        self.copies(group).filter(|(_, replica)| replica.leads).max_by_key(|(_, replica)| replica.last_log)
+    }
+
+    /// The copy with the most of the log.
+    pub fn best_copy(&self, group: GroupId) -> Option<(ServerId, &ReplicaReport)> {
+        self.copies(group).max_by_key(|(_, replica)| replica.last_log)
+    }
+
+    pub fn is_up(&self, server: ServerId) -> bool {
+        self.reports.contains_key(&server)
+    }
+
+    /// Members that should have answered and did not.
+    pub fn silent(&self) -> impl Iterator<Item = ServerId> {
+        self.map.members.iter().filter(|&(&id, member)| member.disk.is_some() && !self.is_up(id)).map(|(&id, _)| id)
+    }
+
+    /// Whether the voters that answered could not elect a leader among themselves.
+    pub fn lacks_majority(&self, group: GroupId) -> bool {
+        let answered = |replica: &ReplicaId| self.copies(group).any(|(_, copy)| copy.id == *replica);
+        let outvoted =
+            |voters: &Vec<ReplicaId>| 2 * voters.iter().filter(|voter| answered(voter)).count() <= voters.len();
+        self.leader(group).is_none()
+            && self
+                .best_copy(group)
+                .is_none_or(|(_, copy)| copy.roster.voters.is_empty() || copy.roster.voters.iter().any(outvoted))
+    }
+}
+
+/// "server 5 is" or "servers 5, 9 are".
+pub fn servers_are(ids: impl Iterator<Item = ServerId>) -> String {
+    match &ids.map(|id| id.to_string()).collect::<Vec<_>>()[..] {
+        [one] => format!("server {one} is"),
+        many => format!("servers {} are", many.join(", ")),
+    }
+}
+
+impl Node {
+    pub async fn report(&self, Question { card, map, extra }: Question) -> Result<Report, Refusal> {
+        self.identity.adopt(&map);
+        let ours = self.member_map()?;
+        self.identity.check_ring(Some(map.ring), Some(&card.address))?;
+        self.identity.meet(&card)?;
+        let running = self.replicas.running();
+        let replicas = join_all(running.iter().map(|replica| describe(replica, &map, extra))).await;
+        let cards = self.identity.read(|saved| match extra {
+            Extra::Cards => saved.cards.values().cloned().collect(),
+            _ => Vec::new(),
+        });
+        let newer_map = (ours.version > map.version).then_some(ours);
+        Ok(Report { card: self.identity.card(), newer_map, cards, max_memory_bytes: self.max_memory_bytes, replicas })
+    }
+
+    /// Asks whoever is at `address`, and learns what it can from the answer.
+    pub async fn question(&self, address: &str, map: &Arc<RingMap>, extra: Extra) -> Option<Report> {
+        let (question, links) = (Question { card: self.identity.card(), map: map.clone(), extra }, &self.peers().links);
+        if address == self.identity.address {
+            return self.report(question).await.ok();
+        }
+        let wait = if links.is_suspect(address) { SUSPECT_WAIT } else { ANSWER_WAIT };
+        let answer =
+            timeout(wait, links.call::<Report>(address, Channel::Server, &PeerRequest::Survey(question))).await;
+        if let Ok(Err(Refusal::OldDisk)) = answer {
+            self.identity.halt_as_old_copy();
+        }
+        let report = answer.ok()?.ok()?;
+        report.newer_map.iter().for_each(|map| self.identity.adopt(map));
+        for card in &report.cards {
+            let _ = self.identity.meet(card);
+        }
+        self.identity.meet(&report.card).ok().map(|()| report)
+    }
+
+    pub async fn survey_of(
+        &self,
+        map: Arc<RingMap>,
+        servers: impl IntoIterator<Item = ServerId>,
+        extra: Extra,
+    ) -> Survey {
+        let addresses: Vec<_> = servers.into_iter().filter_map(|id| self.identity.address_of(&map, id)).collect();
+        let reports = join_all(addresses.iter().map(|address| self.question(address, &map, extra))).await;
+        let members =
+            reports.into_iter().flatten().filter(|report| map.member_on(report.card.id, report.card.disk).is_some());
+        let reports = members.map(|report| (report.card.id, report)).collect();
+        Survey { map, reports }
+    }
+
+    /// Asks every member, and once more if that brought a newer map.
+    pub async fn survey(&self, extra: Extra) -> Result<Survey, Refusal> {
+        let ask = async |map: Arc<RingMap>| {
+            self.survey_of(map.clone(), map.members.keys().copied().collect::<Vec<_>>(), extra).await
+        };
+        let survey = ask(self.member_map()?).await;
+        let map = self.member_map()?;
+        Ok(if map.version == survey.map.version { survey } else { ask(map).await })
+    }
+}
+
+async fn describe(replica: &Replica, map: &RingMap, extra: Extra) -> ReplicaReport {
+    let leads =
+        replica.raft.is_leader() && matches!(timeout(SUSPECT_WAIT / 2, replica.confirm_lead()).await, Ok(Ok(())));
+    let (roster, last_log) = (Roster::of(replica), replica.last_log());
+    let machine = replica.machine();
+    let weighed_bytes = match extra {
+        Extra::Weigh(range) => range.positions().map(|position| machine.slot(position).shelf.bytes() as u64).sum(),
+        _ => 0,
+    };
+    let released = map.transfer.map_or(0, |transfer| {
+        transfer.range.positions().filter(|&position| machine.slot(position).has_released(transfer.number)).count()
+    });
+    let (names, bytes) = (machine.names() as u64, machine.bytes() as u64);
+    ReplicaReport {
+        group: replica.group,
+        id: replica.id,
+        last_log,
+        leads,
+        roster,
+        names,
+        bytes,
+        weighed_bytes,
+        released,
+    }
+}

@@ -1,0 +1,170 @@
+//! The state of one group, and the commands in its log.
+
+use std::fmt;
+use std::sync::Arc;
+
+use namering_common::map::RingMap;
+use namering_common::message::{Batch, BatchResult, Refusal};
+use namering_common::position::{POSITIONS, Position};
+use serde::{Deserialize, Serialize};
+
+use super::hand_off::HandOff;
+use super::shelf::Shelf;
+use super::step::Moment;
+
+/// Bounds the time that one log entry takes to apply.
+const EXPIRIES_PER_SWEEP: usize = 2000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Command {
+    Run {
+        time_ms: u64,
+        memory_full: bool,
+        batches: Vec<Batch>,
+    },
+    /// Removes what has expired.
+    Sweep {
+        time_ms: u64,
+    },
+    /// Comes before a change of members, and fails if one was made for a newer map.
+    Fence {
+        map_version: u64,
+    },
+    /// For the directory: fails unless this is the next version.
+    SetMap(Arc<RingMap>),
+    HandOff {
+        number: u64,
+        step: HandOff,
+    },
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("command")
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Applied {
+    Ran(Vec<BatchResult>),
+    Done,
+    /// A newer command got there first.
+    Outdated,
+}
+
+pub struct Machine {
+    /// Log time: the latest that any entry carried.
+    pub time_ms: u64,
+    pub fence: u64,
+    /// Only the directory has one.
+    pub map: Option<Arc<RingMap>>,
+    slots: Vec<Slot>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Slot {
+    /// The last hand-off that touched the position here.
+    pub number: u64,
+    pub stage: Stage,
+    pub shelf: Shelf,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    #[default]
+    Absent,
+    Incoming {
+        attempt: u64,
+        next_piece: u32,
+    },
+    Held,
+    /// On its way out: neither read nor changed.
+    Frozen,
+}
+
+impl Default for Machine {
+    fn default() -> Machine {
+        let slots = (0..POSITIONS).map(|_| Slot::default()).collect();
+        Machine { time_ms: 0, fence: 0, map: None, slots, bytes: 0 }
+    }
+}
+
+fn moving(position: Position) -> Refusal {
+    Refusal::Busy(format!("position {position} is being handed over"))
+}
+
+impl Machine {
+    pub fn slot(&self, position: Position) -> &Slot {
+        &self.slots[position.index()]
+    }
+
+    pub fn slot_mut(&mut self, position: Position) -> &mut Slot {
+        &mut self.slots[position.index()]
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn names(&self) -> usize {
+        let present = self.slots.iter().filter(|slot| matches!(slot.stage, Stage::Held | Stage::Frozen));
+        present.map(|slot| slot.shelf.names()).sum()
+    }
+
+    pub fn recount(&mut self) {
+        self.bytes = self.slots.iter().map(|slot| slot.shelf.bytes()).sum();
+    }
+
+    pub fn needs_sweep(&self, now_ms: u64) -> bool {
+        self.slots.iter().any(|slot| slot.stage == Stage::Held && slot.shelf.needs_sweep(now_ms))
+    }
+
+    /// The shelf and time for a leader to read at. `None` means that the read must go through the log,
+    /// so that a later leader with a slower clock cannot bring an expired name back.
+    pub fn readable(&self, position: Position, now_ms: u64) -> Result<Option<(&Shelf, u64)>, Refusal> {
+        let Slot { stage: Stage::Held, shelf, .. } = self.slot(position) else { return Err(moving(position)) };
+        Ok((!shelf.expires_between(self.time_ms, now_ms)).then_some((shelf, now_ms.max(self.time_ms))))
+    }
+
+    pub fn apply(&mut self, command: &Command) -> Applied {
+        let accepted = match command {
+            Command::Run { time_ms, memory_full, batches } => {
+                self.time_ms = self.time_ms.max(*time_ms);
+                let moment = Moment { now_ms: self.time_ms, memory_full: *memory_full };
+                return Applied::Ran(batches.iter().map(|batch| self.run(batch, moment)).collect());
+            }
+            Command::Sweep { time_ms } => {
+                self.time_ms = self.time_ms.max(*time_ms);
+                let mut allowance = EXPIRIES_PER_SWEEP;
+                for slot in &mut self.slots {
+                    if slot.stage == Stage::Held && slot.shelf.needs_sweep(self.time_ms) {
+                        slot.shelf.sweep(self.time_ms, &mut allowance);
+                    }
+                }
+                true
+            }
+            Command::Fence { map_version } => {
+                self.fence = self.fence.max(*map_version);
+                self.fence == *map_version
+            }
+            Command::SetMap(map) => {
+                let current = self.map.as_mut().filter(|current| current.version + 1 == map.version);
+                current.map(|current| *current = map.clone()).is_some()
+            }
+            Command::HandOff { number, step } => self.hand_off(*number, step),
+        };
+        self.recount();
+        if accepted { Applied::Done } else { Applied::Outdated }
+    }
+
+    fn run(&mut self, batch: &Batch, moment: Moment) -> BatchResult {
+        let Slot { stage: Stage::Held, shelf, .. } = &mut self.slots[batch.position.index()] else {
+            return Err(moving(batch.position));
+        };
+        self.bytes -= shelf.bytes();
+        let result = shelf.run(batch, moment);
+        self.bytes += shelf.bytes();
+        result
+    }
+}

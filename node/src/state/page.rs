@@ -1,0 +1,150 @@
+//! A sorted run of names, packed into one allocation that snapshots share.
+//!
+//! ```text
+//! page:   count u8 | a hash byte for each record | a u16 start for each record | records
+//! record: name length u16, top bit set if it expires | revision u64 | [deadline u64] | name | value
+//! ```
+
+use std::sync::Arc;
+
+use namering_common::limits::MAX_NAME_BYTES;
+use namering_common::op::Revision;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Only a page with one record is larger.
+const PAGE_BYTES: usize = 4096;
+const MAX_RECORDS: usize = 64;
+const EXPIRES: u16 = 1 << 15;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record<'a> {
+    pub name: &'a [u8],
+    pub value: &'a [u8],
+    pub revision: Revision,
+    pub deadline_ms: Option<u64>,
+}
+
+impl<'a> Record<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Record<'a>> {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let (revision, mut rest) = rest.split_first_chunk()?;
+        let length = u16::from_le_bytes(*length);
+        let mut deadline_ms = None;
+        if length & EXPIRES != 0 {
+            let (deadline, after) = rest.split_first_chunk()?;
+            (deadline_ms, rest) = (Some(u64::from_le_bytes(*deadline)), after);
+        }
+        let (name, value) = rest.split_at_checked((length & !EXPIRES).into())?;
+        Some(Record { name, value, revision: u64::from_le_bytes(*revision), deadline_ms })
+    }
+
+    fn size(&self) -> usize {
+        10 + self.deadline_ms.map_or(0, |_| 8) + self.name.len() + self.value.len()
+    }
+
+    fn write(&self, mut out: &mut [u8]) {
+        use bytes::BufMut;
+        out.put_u16_le(self.name.len() as u16 | self.deadline_ms.map_or(0, |_| EXPIRES));
+        out.put_u64_le(self.revision);
+        if let Some(deadline_ms) = self.deadline_ms {
+            out.put_u64_le(deadline_ms);
+        }
+        out.put_slice(self.name);
+        out.put_slice(self.value);
+    }
+}
+
+/// Lets a search skip most records without touching them. It is part of the stored format.
+fn tag(name: &[u8]) -> u8 {
+    let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
+    let (words, rest) = name.as_chunks();
+    let hash = words.iter().fold(0, |hash, word| mix(hash, u64::from_le_bytes(*word)));
+    let last = rest.iter().fold(1, |word, &byte| word << 8 | u64::from(byte));
+    (mix(mix(hash, last), 0) >> 21) as u8
+}
+
+/// Never empty.
+#[derive(Clone, Debug)]
+pub struct Page(Arc<[u8]>);
+
+impl Page {
+    /// Packs sorted `records` into as many pages as they need.
+    pub fn pack(records: &[Record], emit: &mut impl FnMut(Page)) {
+        let count = records.len();
+        let bytes = 1 + records.iter().map(|record| 3 + record.size()).sum::<usize>();
+        if count > MAX_RECORDS || (count > 1 && bytes > PAGE_BYTES) {
+            let (low, high) = records.split_at(count / 2);
+            Page::pack(low, emit);
+            Page::pack(high, emit);
+        } else if count > 0 {
+            let mut page: Arc<[u8]> = std::iter::repeat_n(0, bytes).collect();
+            let out = Arc::make_mut(&mut page);
+            out[0] = count as u8;
+            let mut start = 1 + 3 * count;
+            for (index, record) in records.iter().enumerate() {
+                out[1 + index] = tag(record.name);
+                out[1 + count + 2 * index..][..2].copy_from_slice(&(start as u16).to_le_bytes());
+                record.write(&mut out[start..]);
+                start += record.size();
+            }
+            emit(Page(page));
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.0[0].into()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    fn span(&self, index: usize) -> std::ops::Range<usize> {
+        let starts = self.0[1 + self.count()..1 + 3 * self.count()].as_chunks().0;
+        let start = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
+        start(&starts[index])..starts.get(index + 1).map_or(self.0.len(), start)
+    }
+
+    pub fn record(&self, index: usize) -> Record<'_> {
+        Record::parse(&self.0[self.span(index)]).expect("a page is checked when it is made")
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        (0..self.count()).map(|index| self.record(index))
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<(usize, Record<'_>)> {
+        let wanted = tag(name);
+        let candidates = self.0[1..=self.count()].iter().enumerate().filter(|&(_, &tag)| tag == wanted);
+        candidates.map(|(index, _)| (index, self.record(index))).find(|(_, record)| record.name == name)
+    }
+
+    /// Replaces the record of the same name at `index`, if the new one is the same size.
+    pub fn overwrite(&mut self, index: usize, record: &Record) -> bool {
+        let span = self.span(index);
+        let fits = span.len() == record.size();
+        if fits {
+            record.write(&mut Arc::make_mut(&mut self.0)[span]);
+        }
+        fits
+    }
+
+    fn is_sound(&self) -> bool {
+        let record = |index| self.0.get(self.span(index)).and_then(Record::parse);
+        self.0.first().is_some_and(|&count| count > 0 && self.0.len() > 3 * usize::from(count))
+            && (0..self.count()).all(|index| record(index).is_some_and(|record| record.name.len() <= MAX_NAME_BYTES))
+    }
+}
+
+impl Serialize for Page {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Page {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Page, D::Error> {
+        let page = Page(<&[u8]>::deserialize(deserializer)?.into());
+        page.is_sound().then_some(page).ok_or_else(|| serde::de::Error::custom("a malformed page"))
+    }
+}
