@@ -69,6 +69,10 @@ impl Server {
         Ok(Server { node })
     }
 
+    pub fn id(&self) -> ServerId {
+        self.node.identity.id
+    }
+
     pub fn address(&self) -> String {
         self.node.identity.address.clone()
     }

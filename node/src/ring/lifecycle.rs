@@ -194,8 +194,10 @@ impl Node {
 
     async fn find_ring(&self, known: Option<&RingMap>) -> Result<RingMap, Refusal> {
         let members = known.iter().flat_map(|map| map.members.values().map(|member| &member.address));
+        let others: Vec<_> =
+            self.contacts.iter().chain(members).filter(|&address| *address != self.identity.address).collect();
         let mut cause = None;
-        for address in self.contacts.iter().chain(members).filter(|&address| *address != self.identity.address) {
+        for address in others {
             match self.peers().links.call::<Directions>(address, Channel::Client, &Request::Map).await {
                 Ok(directions) => return Ok(directions.map),
                 Err(refusal) => drop(cause.get_or_insert(refusal)),
@@ -213,7 +215,8 @@ impl Node {
         if !map.members.contains_key(&id) && map.changing().is_none() {
             let walked = async {
                 let servers = map.members.values().filter(|member| member.disk.is_some()).map(|member| &member.address);
-                let client = Client::connect_with(self.host().clone(), servers.cloned().collect::<Vec<_>>()).await?;
+                let servers: Vec<_> = servers.cloned().collect();
+                let client = Client::connect_with(self.host().clone(), servers).await?;
                 client.routed(Route::Walk).submit(id, Op::Count).await?.await
             };
             path = walked.await.map_err(|error| Refusal::Unavailable(error.to_string()))?.path.servers().to_vec();
