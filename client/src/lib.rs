@@ -6,12 +6,19 @@
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), namering_client::Error> {
-//! # let address = String::new(); if address.is_empty() { return Ok(()) }
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # use {namering_common::host::TcpHost, namering_node::*, std::sync::Arc};
+//! # let (id, listen, folder) = (Default::default(), "127.0.0.1:0".into(), tempfile::tempdir()?);
+//! # let options = Options { id, listen, advertise: None, contacts: Vec::new(), max_memory_bytes: 1 << 30 };
+//! # let server = Server::start(options, Arc::new(TcpHost), Arc::new(StateFolder::open(folder.path(), false)?)).await?;
+//! # server.found(Seed::default(), None).await?;
+//! # let address = server.address();
+//! // `address` is any server of the ring, such as "127.0.0.1:7400".
 //! let client = namering_client::Client::connect([address]).await?;
 //! client.insert("400", "Okra").await?;
 //! let answer = client.lookup("400").await?;
 //! assert_eq!(answer.value.unwrap(), "Okra");
+//! # server.stop().await;
 //! # Ok(()) }
 //! ```
 
