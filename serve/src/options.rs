@@ -1,0 +1,113 @@
+//! The options of every server, and their defaults.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use namering_common::address::{Address, parse_host, parse_port};
+use namering_common::position::ServerId;
+use namering_node::Options;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{Plan, Role};
+
+const LEAST_MEMORY: ByteSize = ByteSize::mib(1);
+
+#[derive(clap::Args)]
+pub struct ServerOptions {
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, value_parser = parse_port)]
+    pub port: Option<u16>,
+    /// Where to store data [default: namering-state/<ID>]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Move the stored state aside and start anew
+    #[arg(long)]
+    pub(crate) fresh: bool,
+    /// Open no shell; a name server enters by itself
+    #[arg(long)]
+    pub(crate) headless: bool,
+    /// The address to listen on
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1", value_parser = parse_host)]
+    bind: String,
+    /// The address at which others reach this server [default: where it listens]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
+    /// Allow a --bind other than loopback, where anyone who reaches the port controls the ring
+    #[arg(long)]
+    insecure: bool,
+    /// Reach the ring through this member: for a ring that moved, or a bootstrap that lost its disk
+    #[arg(long, value_name = "HOST:PORT")]
+    pub join: Option<Address>,
+    /// Refuse inserts beyond this much data, such as 512MiB [default: half of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    max_memory: Option<ByteSize>,
+    /// Threads that serve requests
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: u16,
+    /// Print one JSON line for each command
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl ServerOptions {
+    pub(crate) fn runtime(&self) -> io::Result<Runtime> {
+        match self.threads {
+            1 => Builder::new_current_thread().enable_all().build(),
+            threads => Builder::new_multi_thread().worker_threads(threads.into()).enable_all().build(),
+        }
+    }
+
+    pub(crate) fn state_folder(&self, id: ServerId) -> PathBuf {
+        self.state.clone().unwrap_or_else(|| format!("namering-state/{id}").into())
+    }
+
+    pub(crate) fn for_node(&self, plan: &Plan) -> Result<Options> {
+        let ip = self.bind.parse::<IpAddr>().ok();
+        if !ip.map_or(self.bind == "localhost", |ip| ip.is_loopback()) && !self.insecure {
+            bail!("--bind {} lets anyone who reaches it control the ring; add --insecure to accept that", self.bind);
+        }
+        if ip.is_some_and(|ip| ip.is_unspecified()) && self.advertise.is_none() {
+            bail!("others cannot connect to {}; name this machine with --advertise HOST", self.bind);
+        }
+        let bootstrap = match &plan.role {
+            Role::NameServer { bootstrap } => Some(bootstrap).filter(|&address| self.join.as_ref() != Some(address)),
+            Role::Bootstrap(_) => None,
+        };
+        Ok(Options {
+            id: plan.id,
+            listen: Address { host: self.bind.clone(), port: plan.port }.to_string(),
+            advertise: self.advertise.as_deref().map(|text| advertised(text, plan.port)).transpose()?,
+            contacts: self.join.iter().chain(bootstrap).map(Address::to_string).collect(),
+            // The other half is for snapshots, hand-offs and requests in flight.
+            max_memory_bytes: self.max_memory.map_or_else(|| machine_memory_bytes() / 2, |size| size.as_u64()),
+        })
+    }
+}
+
+fn advertised(text: &str, own_port: u16) -> Result<String> {
+    match parse_host(text).map(|host| Address { host, port: own_port }).or_else(|_| text.parse()) {
+        Ok(Address { port: 0, .. }) => bail!("--advertise needs a port other than 0"),
+        Ok(address) => Ok(address.to_string()),
+        Err(cause) => bail!("--advertise: {cause}"),
+    }
+}
+
+fn parse_memory(text: &str) -> Result<ByteSize, &'static str> {
+    text.parse().ok().filter(|&size| size >= LEAST_MEMORY).ok_or("give a size of at least 1MiB, such as 512MiB or 4GB")
+}
+
+/// The machine's memory, or this process's cgroup limit if that is lower.
+fn machine_memory_bytes() -> u64 {
+    let Ok(mut system) = System::new() else { return u64::MAX };
+    system.refresh_memory();
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    let cgroups = [system.cgroup_limits(), system.process(own).and_then(|process| process.cgroup_limits())];
+    let limits = cgroups.into_iter().flatten().map(|limits| limits.total_memory).chain([system.total_memory()]);
+    // Zero means that the system would not say.
+    limits.filter(|&bytes| bytes > 0).min().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,131 @@
+//! From the options to a server that is ready for its first command, or has said why it is not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use namering_common::host::TcpHost;
+use namering_node::{Error, Seed, Server, Standing, StateFolder};
+use namering_shell::{Console, counted};
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+
+use crate::commands::with_progress;
+use crate::{InitialData, Plan, Role, ServerOptions};
+
+const READY_WAIT: Duration = Duration::from_secs(5);
+/// Servers that are started together may come up in any order.
+const RING_WAIT: Duration = Duration::from_secs(20);
+
+/// What is left to do once the server listens.
+pub(crate) enum Opening {
+    NameServer,
+    Bootstrap(InitialData),
+    /// The data is already read.
+    Seeded(Box<Seed>, Option<u64>),
+}
+
+/// Opens the stored state and listens.
+pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Console) -> Result<(Server, Opening)> {
+    let node = options.for_node(&plan)?;
+    // Whatever can be refused is refused before --fresh moves the old state.
+    if options.fresh {
+        let probe = tokio::net::TcpListener::bind(&node.listen).await;
+        probe.map_err(|error| anyhow!("cannot listen on {}: {error}", node.listen))?;
+    }
+    let opening = match plan.role {
+        Role::NameServer { .. } => Opening::NameServer,
+        Role::Bootstrap(data) if options.fresh && options.join.is_none() => {
+            let (seed, fingerprint) = read_seed(data, console).await?;
+            Opening::Seeded(Box::new(seed), fingerprint)
+        }
+        Role::Bootstrap(data) => Opening::Bootstrap(data),
+    };
+    let (path, fresh) = (options.state_folder(plan.id), options.fresh);
+    let _spinner = console.progress(format_args!("Reading {}", path.display()), None);
+    let folder = spawn_blocking(move || StateFolder::open(&path, fresh)).await??;
+    if let Some(old) = folder.moved_aside() {
+        console.note(format_args!("The old state is now in {}.", old.display()));
+    }
+    let server = Server::start(node, Arc::new(TcpHost), Arc::new(folder)).await?;
+    let state = options.state_folder(plan.id);
+    console.note(format_args!("Server {} is at {}, with its state in {}.", plan.id, server.address(), state.display()));
+    Ok((server, opening))
+}
+
+/// Founds, enters or resumes the ring, as the server's role and stored state require.
+pub(crate) async fn open(server: &Server, opening: Opening, options: &ServerOptions, console: &Console) -> Result<()> {
+    match (server.standing(), opening) {
+        (Standing::Member, opening) => {
+            resume(server, console).await;
+            if let Opening::Bootstrap(data) = opening {
+                mention_changed_data(server, data, console).await?;
+            }
+        }
+        (Standing::Halted(remedy), _) => return Err(anyhow!(remedy)),
+        // The watch on the server's standing reports this.
+        (Standing::Removed, _) => {}
+        (Standing::Outside, Opening::NameServer) if !options.headless => console.note("Type `enter` to join the ring."),
+        (Standing::Outside, Opening::Seeded(seed, fingerprint)) => found(server, *seed, fingerprint, console).await?,
+        (Standing::Outside, Opening::Bootstrap(data)) if options.join.is_none() => {
+            let (seed, fingerprint) = read_seed(data, console).await?;
+            found(server, seed, fingerprint, console).await?;
+        }
+        (Standing::Outside, _) => enter(server, console).await?,
+    }
+    Ok(())
+}
+
+async fn enter(server: &Server, console: &Console) -> Result<()> {
+    let give_up = Instant::now() + RING_WAIT;
+    let entered = loop {
+        match with_progress(server, console, "Entering", server.enter()).await {
+            Err(Error::NoRing(cause)) if Instant::now() < give_up => {
+                console.note(format_args!("Still waiting for the ring: {cause}"));
+            }
+            result => break result?,
+        }
+    };
+    console.note(format_args!("Entered the ring with the range {}.", entered.range));
+    Ok(())
+}
+
+async fn read_seed(data: InitialData, console: &Console) -> Result<(Seed, Option<u64>)> {
+    let _spinner = console.progress("Reading the initial data", None);
+    spawn_blocking(|| data.into_seed()).await?
+}
+
+async fn found(server: &Server, seed: Seed, fingerprint: Option<u64>, console: &Console) -> Result<()> {
+    let (names, _spinner) = (seed.names(), console.progress("Starting a new ring", None));
+    server.found(seed, fingerprint).await?;
+    server.ready(READY_WAIT).await?;
+    console.note(format_args!("Started a new ring with {}.", counted(names, "name")));
+    Ok(())
+}
+
+async fn resume(server: &Server, console: &Console) {
+    let _spinner = console.progress("Resuming", None);
+    let ready = server.ready(READY_WAIT).await;
+    let Some(map) = server.map() else { return };
+    let place =
+        format!("the range {} in a ring of {}", map.range(server.id()), counted(map.members.len() as u64, "server"));
+    match ready {
+        Ok(()) => console.note(format_args!("Resumed {place}.")),
+        Err(error) => console.note(format_args!("Resuming {place}, but not ready: {error}")),
+    }
+}
+
+async fn mention_changed_data(server: &Server, data: InitialData, console: &Console) -> Result<()> {
+    let remedy = match &data.file {
+        Some(file) => format!("`load {}` applies it", file.display()),
+        None => "put it in a data file, and `load FILE` applies it".into(),
+    };
+    match spawn_blocking(|| data.fingerprint()).await? {
+        Ok(now) if now.is_none() || now == server.data_fingerprint() => {}
+        Ok(_) => console.note(format_args!("The initial data has changed since the ring began; {remedy}.")),
+        Err(error) => {
+            console.note(format_args!("The ring has resumed without its initial data, which is faulty: {error}"))
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! The real programs, driven as their users drive them.
+
+mod bad_input;
+mod commands;
+mod endings;
+mod files;
+mod rebalancing;
+mod terminal;
