@@ -34,7 +34,7 @@ pub trait Host: Send + Sync + 'static {
     fn random(&self) -> u64;
 }
 
-/// This machine, over plain TCP.
+/// This machine, over plain TCP. It listens only on loopback.
 pub struct TcpHost;
 
 impl Host for TcpHost {
@@ -43,7 +43,15 @@ impl Host for TcpHost {
     }
 
     fn listen<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
-        Box::pin(async move { Ok(Box::new(TcpListener::bind(address).await?) as _) })
+        Box::pin(async move {
+            let addresses: Vec<_> = tokio::net::lookup_host(address).await?.collect();
+            if !addresses.iter().all(|address| address.ip().is_loopback()) {
+                return Err(io::Error::other(
+                    "an address other than loopback needs --credentials (see `ringctl credentials`), or --insecure",
+                ));
+            }
+            Ok(Box::new(TcpListener::bind(&*addresses).await?) as _)
+        })
     }
 
     fn now_ms(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! What clients and servers share: ring arithmetic, messages, framing and file formats.
 
+pub mod access;
 pub mod address;
 pub mod codec;
 pub mod files;

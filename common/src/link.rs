@@ -156,8 +156,9 @@ async fn converse(
         writing.write_all(&Frame::encode(Channel::Hello, 0, &greeter.hello())).await?;
         writing.flush().await?;
         let mut frames = frame::reader(reading);
-        let answer = Frame::parse(frames.next().await.ok_or_else(closed)??)?;
-        io::Result::Ok((frames, writing, codec::decode(&answer.body).map_err(io::Error::other)?))
+        let answer = frames.next().await.and_then(|frame| codec::decode(&Frame::parse(frame.ok()?).ok()?.body).ok());
+        let stranger = "it is not a namering server, or it needs the ring's --credentials";
+        io::Result::Ok((frames, writing, answer.ok_or_else(|| io::Error::other(stranger))?))
     };
     let (mut frames, writing, answer) = match timeout(CONNECT_WAIT, handshake).await.unwrap_or_else(|_| Err(silent())) {
         Ok(connection) => connection,

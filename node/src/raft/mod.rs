@@ -4,6 +4,8 @@ mod log_store;
 mod network;
 mod replica;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

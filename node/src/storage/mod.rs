@@ -12,3 +12,5 @@ pub mod log;
 pub mod record;
 pub mod segment;
 pub mod snapshot;
+#[cfg(test)]
+mod tests;
