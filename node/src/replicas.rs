@@ -21,8 +21,8 @@ use crate::storage::{segment, snapshot};
 
 const UPKEEP_PAUSE: Duration = Duration::from_millis(100);
 const SAVE_PAUSE: Duration = Duration::from_secs(1);
-/// After a storage fault, a server takes part again only once it can write this much.
-const PROBE_BYTES: usize = 4 << 20;
+/// After a storage fault, a server takes part again only once it can write this much and a snapshot.
+const SPARE_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Replicas {
@@ -207,9 +207,10 @@ impl Node {
         blocking(&self.surroundings.disk, move |disk| segment::remove_replicas(disk, |id| !kept.contains(&id))).await
     }
 
-    async fn probe_disk(&self) -> io::Result<()> {
-        blocking(&self.surroundings.disk, |disk| {
-            disk::replace(disk, "probe", |file| file.write_at(&vec![1; PROBE_BYTES], 0))?;
+    async fn probe_disk(&self, snapshot_bytes: usize) -> io::Result<()> {
+        blocking(&self.surroundings.disk, move |disk| {
+            let (filler, mut offsets) = (vec![1; SPARE_BYTES], (0..=snapshot_bytes as u64).step_by(SPARE_BYTES));
+            disk::replace(disk, "probe", |file| offsets.try_for_each(|offset| file.write_at(&filler, offset)))?;
             disk.remove("probe")
         })
         .await
@@ -218,13 +219,16 @@ impl Node {
     pub async fn keep_replicas(self: Arc<Node>) {
         let mut changes = self.identity.changes();
         let (mut next_upkeep, mut next_save) = (Instant::now(), Instant::now());
-        let mut saved_at_bytes = 0;
+        let (mut saved_at_bytes, mut snapshot_bytes) = (0, 0);
         loop {
             let changed = timeout(UPKEEP_PAUSE, changes.changed()).await.is_ok();
             let _changing = self.replicas.changing.lock().await;
             let now = Instant::now();
             if now >= next_upkeep {
                 next_upkeep = now + UPKEEP_PAUSE;
+                if self.replicas.fault.lock().is_none() {
+                    snapshot_bytes = self.replicas.running().iter().map(|it| it.machine().bytes()).max().unwrap_or(0);
+                }
                 self.check_replicas().await;
             }
             let save_due = now >= next_save;
@@ -236,7 +240,7 @@ impl Node {
                 }
             }
             let faulty = self.replicas.fault.lock().is_some();
-            if (faulty && !(save_due && self.probe_disk().await.is_ok())) || !(changed || save_due) {
+            if (faulty && !(save_due && self.probe_disk(snapshot_bytes).await.is_ok())) || !(changed || save_due) {
                 continue;
             }
             match async { self.follow_map().await.and(self.save_and_tidy().await) }.await {
