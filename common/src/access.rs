@@ -28,10 +28,8 @@ pub struct BadCredentials {
 }
 
 /// This machine, allowed to listen on any address.
-#[derive(Clone)]
-pub struct OpenHost(Option<Tls>);
+struct OpenHost(Option<Tls>);
 
-#[derive(Clone)]
 struct Tls {
     connector: TlsConnector,
     acceptor: TlsAcceptor,
@@ -48,18 +46,14 @@ fn role_of(certificate: &CertificateDer) -> Role {
     if named.is_ok() { Role::Server } else { Role::Client }
 }
 
-impl OpenHost {
-    /// Anyone who can reach the port may read, write and act as a server.
-    pub fn insecure() -> OpenHost {
-        OpenHost(None)
-    }
-
-    /// Every connection, in and out, uses mutual TLS with the credentials file at `path`.
-    pub fn with_credentials(path: &Path) -> Result<OpenHost, BadCredentials> {
-        read_credentials(path)
-            .map(|tls| OpenHost(Some(tls)))
-            .map_err(|cause| BadCredentials { path: path.into(), cause })
-    }
+/// This machine. With `credentials`, every connection in and out uses mutual TLS. Without them it listens
+/// only on loopback, unless `insecure` lets anyone who reaches the port read, write and act as a server.
+pub fn host(credentials: Option<&Path>, insecure: bool) -> Result<Arc<dyn Host>, BadCredentials> {
+    let read = |path: &Path| read_credentials(path).map_err(|cause| BadCredentials { path: path.into(), cause });
+    Ok(match credentials.map(read).transpose()? {
+        None if !insecure => Arc::new(TcpHost),
+        tls => Arc::new(OpenHost(tls)),
+    })
 }
 
 fn read_credentials(path: &Path) -> Result<Tls, Box<dyn std::error::Error + Send + Sync>> {
@@ -80,6 +74,7 @@ fn read_credentials(path: &Path) -> Result<Tls, Box<dyn std::error::Error + Send
     let mut roots = RootCertStore::empty();
     roots.add(authority)?;
     let (roots, role) = (Arc::new(roots), role_of(&own));
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the alternative takes minutes to build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;
     let client = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;

@@ -1,7 +1,10 @@
 //! Runs one command on a ring, or opens a shell on it.
 
+mod bench;
+mod credentials;
 mod remote;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
@@ -9,6 +12,7 @@ use namering_common::address::Address;
 use namering_patterns::MatchArgs;
 use namering_shell::{Command, Console, Failure, Report, Shell, fail, parse_arguments, ring_commands, start_logging};
 
+use crate::credentials::CredentialsArgs;
 use crate::remote::Remote;
 
 #[global_allocator]
@@ -30,6 +34,9 @@ struct Arguments {
     #[arg(long, global = true, env = "NAMERING_SERVER", value_name = "HOST:PORT", value_delimiter = ',')]
     #[arg(default_value = "127.0.0.1:7400", help_heading = "Program options")]
     server: Vec<Address>,
+    /// The client.pem of a ring that uses TLS
+    #[arg(long, global = true, env = "NAMERING_CREDENTIALS", value_name = "FILE", help_heading = "Program options")]
+    credentials: Option<PathBuf>,
     /// Print one JSON line for each command
     #[arg(long, global = true, help_heading = "Program options")]
     json: bool,
@@ -38,20 +45,26 @@ struct Arguments {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let mut commands = ring_commands();
+    commands.push(bench::command());
     let program = Arguments::command().subcommands(commands.iter().map(Command::subcommand));
     let program = program.subcommand(MatchArgs::augment_args(clap::Command::new("match")));
+    let program = program.subcommand(CredentialsArgs::augment_args(clap::Command::new("credentials")));
     let (arguments, matches) = parse_arguments::<Arguments>(program);
     let console = Console::new(arguments.json);
     let _logs = start_logging(&console);
-    let remote = Remote::new(arguments.server);
+    let remote = Remote::new(arguments.server, arguments.credentials);
     // A subcommand that is not a shell command gets an arm of its own here.
     match matches.subcommand() {
         Some(("match", matches)) => {
             let options = MatchArgs::from_arg_matches(matches).expect("clap has checked them");
-            match namering_patterns::run(options, arguments.json) {
-                Ok(()) => ExitCode::SUCCESS,
-                Err(error) => fail(&console, &Failure::new(format_args!("{error:#}")), false),
-            }
+            finish(&console, namering_patterns::run(options, arguments.json))
+        }
+        Some(("credentials", matches)) => {
+            let options = CredentialsArgs::from_arg_matches(matches).expect("clap has checked them");
+            finish(
+                &console,
+                credentials::make(&options).and_then(|report| Ok(console.print(report.field("ok", true))?)),
+            )
         }
         Some((name, matches)) => Shell::new(console, commands, remote).run_once(name, matches).await,
         None => {
@@ -60,4 +73,8 @@ async fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
     }
+}
+
+fn finish(console: &Console, result: anyhow::Result<()>) -> ExitCode {
+    result.map_or_else(|error| fail(console, &Failure::new(format_args!("{error:#}")), false), |()| ExitCode::SUCCESS)
 }

@@ -1,18 +1,22 @@
 //! A ring that is reached over the network, when a command first needs it.
 
+use std::path::PathBuf;
+
 use namering_client::{Client, Route};
+use namering_common::access;
 use namering_common::address::Address;
 use namering_shell::{Failure, Session};
 
 pub struct Remote {
     servers: Vec<Address>,
+    credentials: Option<PathBuf>,
     client: Option<Client>,
     route: Route,
 }
 
 impl Remote {
-    pub fn new(servers: Vec<Address>) -> Remote {
-        Remote { servers, client: None, route: Route::Direct }
+    pub fn new(servers: Vec<Address>, credentials: Option<PathBuf>) -> Remote {
+        Remote { servers, credentials, client: None, route: Route::Direct }
     }
 }
 
@@ -21,9 +25,11 @@ impl Session for Remote {
         if let Some(client) = &self.client {
             return Ok(client.clone());
         }
-        let client = Client::connect(self.servers.iter().map(Address::to_string)).await.map_err(|error| {
-            Failure::new(format!("{error}; start bnserver, or name a running server with --server HOST:PORT"))
-        })?;
+        let host = access::host(self.credentials.as_deref(), false).map_err(Failure::new)?;
+        let client =
+            Client::connect_with(host, self.servers.iter().map(Address::to_string)).await.map_err(|error| {
+                Failure::new(format!("{error}; start bnserver, or name a running server with --server HOST:PORT"))
+            })?;
         Ok(self.client.insert(client).clone())
     }
 

@@ -36,9 +36,12 @@ pub struct ServerOptions {
     /// The address at which others reach this server [default: where it listens]
     #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<String>,
-    /// Allow a --bind other than loopback, where anyone who reaches the port controls the ring
-    #[arg(long)]
-    insecure: bool,
+    /// Use mutual TLS with this server.pem, which `ringctl credentials` makes
+    #[arg(long, value_name = "FILE")]
+    pub(crate) credentials: Option<PathBuf>,
+    /// Allow a --bind other than loopback without TLS: anyone who reaches the port controls the ring
+    #[arg(long, conflicts_with = "credentials")]
+    pub(crate) insecure: bool,
     /// Reach the ring through this member: for a ring that moved, or a bootstrap that lost its disk
     #[arg(long, value_name = "HOST:PORT")]
     pub join: Option<Address>,
@@ -67,9 +70,6 @@ impl ServerOptions {
 
     pub(crate) fn for_node(&self, plan: &Plan) -> Result<Options> {
         let ip = self.bind.parse::<IpAddr>().ok();
-        if !ip.map_or(self.bind == "localhost", |ip| ip.is_loopback()) && !self.insecure {
-            bail!("--bind {} lets anyone who reaches it control the ring; add --insecure to accept that", self.bind);
-        }
         if ip.is_some_and(|ip| ip.is_unspecified()) && self.advertise.is_none() {
             bail!("others cannot connect to {}; name this machine with --advertise HOST", self.bind);
         }

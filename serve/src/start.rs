@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use namering_common::host::TcpHost;
+use namering_common::access;
 use namering_node::{Error, Seed, Server, Standing, StateFolder};
 use namering_shell::{Console, counted};
 use tokio::task::spawn_blocking;
@@ -28,9 +28,10 @@ pub(crate) enum Opening {
 /// Opens the stored state and listens.
 pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Console) -> Result<(Server, Opening)> {
     let node = options.for_node(&plan)?;
+    let host = access::host(options.credentials.as_deref(), options.insecure)?;
     // Whatever can be refused is refused before --fresh moves the old state.
     if options.fresh {
-        let probe = tokio::net::TcpListener::bind(&node.listen).await;
+        let probe = host.listen(&node.listen).await;
         probe.map_err(|error| anyhow!("cannot listen on {}: {error}", node.listen))?;
     }
     let opening = match plan.role {
@@ -47,7 +48,7 @@ pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Consol
     if let Some(old) = folder.moved_aside() {
         console.note(format_args!("The old state is now in {}.", old.display()));
     }
-    let server = Server::start(node, Arc::new(TcpHost), Arc::new(folder)).await?;
+    let server = Server::start(node, host, Arc::new(folder)).await?;
     let state = options.state_folder(plan.id);
     console.note(format_args!("Server {} is at {}, with its state in {}.", plan.id, server.address(), state.display()));
     Ok((server, opening))

@@ -98,6 +98,10 @@ impl Program {
         wait_until(&format!("{text:?} in the log"), || self.log().contains(text));
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.child.id() as i32), signal).expect("the program is still there");
     }

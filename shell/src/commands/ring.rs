@@ -59,7 +59,11 @@ async fn ring(session: &mut impl Session, _: &mut Call) -> Result<Report, Failur
     }
     let report = status.transfer.iter().map(moving).fold(Report::new().table(&rows), Report::line);
     let verdict = if status.healthy { "Healthy: yes" } else { "Healthy: no" };
-    Ok(report.line(verdict).field("healthy", status.healthy).field("servers", servers))
+    Ok(report
+        .line(verdict)
+        .field("healthy", status.healthy)
+        .field("servers", servers)
+        .field("hand_off", status.transfer))
 }
 
 fn state(server: &ServerStatus) -> &'static str {
