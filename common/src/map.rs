@@ -36,6 +36,8 @@ pub struct Founding {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub address: String,
+    /// Where cluster-aware Redis clients reach it, if it serves them.
+    pub redis_address: Option<String>,
     /// `None` once the server is evicted. Its arc lives on at the other servers.
     pub disk: Option<DiskId>,
     pub group: GroupId,
@@ -149,6 +151,7 @@ mod tests {
     fn ring(ids: &[u16], down: &[u16]) -> RingMap {
         let member = |number: u16| Member {
             address: String::new(),
+            redis_address: None,
             disk: Some(1),
             group: number.into(),
             phase: Phase::Serving,

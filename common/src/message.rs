@@ -24,6 +24,7 @@ pub struct Card {
     pub id: ServerId,
     pub disk: DiskId,
     pub address: String,
+    pub redis_address: Option<String>,
     /// Random for each start of the program.
     pub run: u64,
     /// A count kept on the disk, which grows as the disk changes.

@@ -172,7 +172,7 @@ pub fn check_sizes(name: &[u8], value: &[u8]) -> Result<(), Rejection> {
 }
 
 impl Op {
-    fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[Step] {
         match self {
             Op::Step(step) => std::slice::from_ref(step),
             Op::Atomic { steps, .. } => steps,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use namering_common::host::Host;
 use namering_common::link::Greeter;
@@ -52,6 +52,8 @@ pub struct Saved {
 pub struct Identity {
     pub id: ServerId,
     pub address: String,
+    /// Set when a Redis port opens in cluster mode.
+    pub redis_address: OnceLock<String>,
     run: u64,
     first_epoch: u64,
     host: Arc<dyn Host>,
@@ -104,6 +106,7 @@ impl Identity {
         let identity = Identity {
             id,
             address,
+            redis_address: OnceLock::new(),
             run: host.random(),
             first_epoch: saved.epoch,
             host,
@@ -149,7 +152,8 @@ impl Identity {
     pub fn card(&self) -> Card {
         let Identity { id, run, first_epoch, .. } = *self;
         let (disk, epoch) = (self.read(|saved| saved.disk), *self.durable_epoch.lock());
-        Card { id, disk, address: self.address.clone(), run, epoch, first_epoch }
+        let (address, redis_address) = (self.address.clone(), self.redis_address.get().cloned());
+        Card { id, disk, address, redis_address, run, epoch, first_epoch }
     }
 
     pub fn standing(&self) -> Standing {

@@ -7,12 +7,14 @@
 //! | `raft` | one replica of one group, on openraft |
 //! | `net` | connections in and out, and the routing of requests |
 //! | `ring` | the directory, group membership, hand-off, entry, exit and eviction |
+//! | `redis` | the Redis port |
 
 mod error;
 mod identity;
 mod net;
 mod node;
 mod raft;
+mod redis;
 mod replicas;
 mod ring;
 mod server;
@@ -21,6 +23,7 @@ mod storage;
 
 pub use error::Error;
 pub use identity::Standing;
+pub use redis::RedisOptions;
 pub use ring::lifecycle::{Entered, Exited, Seed};
 pub use server::{Options, Server};
 pub use storage::disk::{Disk, File};

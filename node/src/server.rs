@@ -32,7 +32,7 @@ pub struct Options {
 
 #[derive(Clone)]
 pub struct Server {
-    node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
 }
 
 impl Server {

@@ -21,7 +21,7 @@ use crate::node::Node;
 use crate::state::Command;
 
 const MAX_CONNECTIONS: usize = 10_000;
-const HELLO_WAIT: Duration = Duration::from_secs(5);
+pub const HELLO_WAIT: Duration = Duration::from_secs(5);
 const HALF_FRAME_WAIT: Duration = Duration::from_secs(30);
 /// The unanswered requests of one connection, and of all clients together. Past these, reading waits.
 const CONNECTION_QUEUE_BYTES: usize = 32 << 20;
@@ -30,14 +30,22 @@ const SERVER_QUEUE_BYTES: usize = 256 << 20;
 const REQUEST_BYTES: usize = 8 << 10;
 const QUEUED_REPLIES: usize = 32;
 
-pub async fn accept_forever(node: Arc<Node>, mut listener: Box<dyn Listener>) {
-    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+pub async fn accept_forever(node: Arc<Node>, listener: Box<dyn Listener>) {
     let room = Arc::new(Semaphore::new(SERVER_QUEUE_BYTES));
+    accept_each(node.clone(), listener, |arrival| converse(node.clone(), arrival, room.clone())).await;
+}
+
+/// Runs `converse` in a task of its own for each connection.
+pub async fn accept_each<F>(node: Arc<Node>, mut listener: Box<dyn Listener>, converse: impl Fn(Arrival) -> F)
+where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         match listener.accept().await {
             Ok(arrival) => {
                 let Ok(seat) = seats.clone().try_acquire_owned() else { continue };
-                let conversation = converse(node.clone(), arrival, room.clone());
+                let conversation = converse(arrival);
                 node.spawn(async move {
                     if let Err(error) = conversation.await
                         && error.kind() == io::ErrorKind::InvalidData

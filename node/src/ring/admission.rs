@@ -88,7 +88,7 @@ fn enter(
 ) -> Result<(), Refusal> {
     let Card { id, disk, .. } = *card;
     let (address, is_taker) = (card.address.clone(), map.transfer.is_some_and(|transfer| transfer.taker == id));
-    let mut moved = None;
+    let (redis_address, mut moved) = (card.redis_address.clone(), None);
     match map.members.get_mut(&id) {
         Some(member) if member.disk == Some(disk) => return Ok(()),
         Some(member) if member.phase == Phase::Leaving || (member.disk.is_none() && id != Position::BOOTSTRAP) => {
@@ -106,13 +106,14 @@ fn enter(
                      start it with that state, or run `evict {id} --force` first"
                 ));
             }
-            *member = Member { address, disk: Some(disk), down: false, ..*member };
+            *member = Member { address, redis_address, disk: Some(disk), down: false, ..*member };
         }
         None => {
             take_turn(survey)?;
             let giver = map.members[&map.successor(id)].group;
             moved = Some((giver, group, survey.leader(giver).map_or(0, |(_, leader)| leader.weighed_bytes)));
-            map.members.insert(id, Member { address, disk: Some(disk), group, phase: Phase::Entering, down: false });
+            let phase = Phase::Entering;
+            map.members.insert(id, Member { address, redis_address, disk: Some(disk), group, phase, down: false });
             map.foundings.insert(group, Founding { disk, from: None });
         }
     }

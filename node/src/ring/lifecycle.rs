@@ -105,7 +105,9 @@ impl Node {
             return Err(Error::Refused(format!("the data takes {bytes} bytes, and --max-memory is {limit}")));
         }
         let [ring, directory, group] = [(); 3].map(|()| self.host().random());
-        let member = Member { address: card.address, disk: Some(card.disk), group, phase: Phase::Serving, down: false };
+        let (address, redis_address) = (card.address, card.redis_address);
+        let member =
+            Member { address, redis_address, disk: Some(card.disk), group, phase: Phase::Serving, down: false };
         let members = BTreeMap::from([(card.id, member)]);
         let map =
             Arc::new(RingMap { ring, version: 1, directory, members, transfer: None, foundings: BTreeMap::new() });

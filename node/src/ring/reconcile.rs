@@ -74,6 +74,7 @@ fn mark_presence(map: &mut RingMap, survey: &Survey, silences: &mut Silences) {
                 tracing::info!("server {id} is back");
             }
             member.address.clone_from(&report.card.address);
+            member.redis_address.clone_from(&report.card.redis_address);
         } else if silences.entry(id).or_insert_with(Instant::now).elapsed() >= DOWN_AFTER && !member.down {
             tracing::warn!("server {id} is down");
             member.down = true;

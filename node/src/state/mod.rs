@@ -15,3 +15,4 @@ mod table;
 pub use hand_off::HandOff;
 pub use image::{Head, Image, Piece, chunks};
 pub use machine::{Applied, Command, Machine, Stage};
+pub use step::whole_number;
