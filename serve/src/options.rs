@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use namering_common::address::{Address, parse_host, parse_port};
 use namering_common::position::ServerId;
-use namering_node::Options;
+use namering_node::{Options, RedisOptions};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::runtime::{Builder, Runtime};
 
@@ -45,6 +45,12 @@ pub struct ServerOptions {
     /// Reach the ring through this member: for a ring that moved, or a bootstrap that lost its disk
     #[arg(long, value_name = "HOST:PORT")]
     pub join: Option<Address>,
+    /// Also answer Redis clients, on this port; 0 picks a free one
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
+    redis_port: Option<u16>,
+    /// Present a Redis Cluster on the Redis port, instead of one server
+    #[arg(long, requires = "redis_port")]
+    redis_cluster: bool,
     /// Refuse inserts beyond this much data, such as 512MiB [default: half of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     max_memory: Option<ByteSize>,
@@ -66,6 +72,11 @@ impl ServerOptions {
 
     pub(crate) fn state_folder(&self, id: ServerId) -> PathBuf {
         self.state.clone().unwrap_or_else(|| format!("namering-state/{id}").into())
+    }
+
+    pub(crate) fn for_redis(&self) -> Option<RedisOptions> {
+        let listen = Address { host: self.bind.clone(), port: self.redis_port? };
+        Some(RedisOptions { listen, cluster: self.redis_cluster })
     }
 
     pub(crate) fn for_node(&self, plan: &Plan) -> Result<Options> {

@@ -27,12 +27,14 @@ pub(crate) enum Opening {
 
 /// Opens the stored state and listens.
 pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Console) -> Result<(Server, Opening)> {
-    let node = options.for_node(&plan)?;
+    let (node, redis) = (options.for_node(&plan)?, options.for_redis());
     let host = access::host(options.credentials.as_deref(), options.insecure)?;
     // Whatever can be refused is refused before --fresh moves the old state.
     if options.fresh {
-        let probe = host.listen(&node.listen).await;
-        probe.map_err(|error| anyhow!("cannot listen on {}: {error}", node.listen))?;
+        let mut probes = Vec::new();
+        for address in [node.listen.clone()].into_iter().chain(redis.iter().map(|redis| redis.listen.to_string())) {
+            probes.push(host.listen(&address).await.map_err(|error| anyhow!("cannot listen on {address}: {error}"))?);
+        }
     }
     let opening = match plan.role {
         Role::NameServer { .. } => Opening::NameServer,
@@ -51,6 +53,9 @@ pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Consol
     let server = Server::start(node, host, Arc::new(folder)).await?;
     let state = options.state_folder(plan.id);
     console.note(format_args!("Server {} is at {}, with its state in {}.", plan.id, server.address(), state.display()));
+    if let Some(redis) = redis {
+        console.note(format_args!("Its Redis port is at {}.", server.open_redis_port(redis).await?));
+    }
     Ok((server, opening))
 }
 

@@ -23,7 +23,9 @@ pub struct Transaction {
 }
 
 struct Queued {
- command: &'static Command, bytes: Vec<u8>, spans: Vec<Range<usize>>,
+    command: &'static Command,
+    bytes: Vec<u8>,
+    spans: Vec<Range<usize>>,
 }
 
 /// The reply to EXEC, less what the ring has yet to say.
