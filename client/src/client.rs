@@ -17,6 +17,7 @@ use crate::Error;
 use crate::dispatch::Dispatcher;
 use crate::lane::{PATIENCE, Submission};
 use crate::ring::{LocalServer, Ring};
+use crate::wait::Waits;
 
 /// Callers wait once this much is unanswered.
 const OUTSTANDING_BYTES: usize = 16 << 20;
@@ -140,6 +141,14 @@ impl Client {
         Ok(Pending(reply))
     }
 
+    pub(crate) fn waits(&self, positions: impl IntoIterator<Item = Position>) -> Waits {
+        Waits::new(self.ring.clone(), positions)
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.ring.host.random()
+    }
+
     /// The servers and their arcs, as they are now.
     pub async fn status(&self) -> Result<RingStatus, Error> {
         self.ask_any(&Request::Status).await
@@ -165,7 +174,7 @@ impl Client {
     }
 }
 
-fn not_applied(refusal: Refusal) -> Error {
+pub(crate) fn not_applied(refusal: Refusal) -> Error {
     match refusal {
         Refusal::Denied(reason) => Error::Denied(reason),
         other => Error::Unavailable(other.to_string()),

@@ -116,8 +116,7 @@ impl Dispatcher {
     fn send(&mut self, server: ServerId, positions: Vec<Position>, request: Request) {
         let ring = self.ring.clone();
         self.events.push(Box::pin(async move {
-            let answers = timeout(ATTEMPT_WAIT, ring.ask(server, request)).await;
-            let answers = answers.unwrap_or_else(|_| Err(Refusal::Unsure(format!("server {server} is too slow"))));
+            let answers = ring.ask_within(ATTEMPT_WAIT, server, request).await;
             Event::Answered { server, positions, answers }
         }));
     }
@@ -162,11 +161,9 @@ impl Dispatcher {
                 }
                 Err(refusal) => {
                     match refusal {
-                        Refusal::Redirect(to) => lane.server = Some(to),
                         Refusal::Busy(_) => {}
                         Refusal::Late { now_ms } => self.ring.saw_time(now_ms),
-                        // The next server is in the same group, or knows who is.
-                        _ => lane.server = Some(server.next()),
+                        _ => lane.server = Some(refusal.whom_to_ask_after(server)),
                     }
                     lane.refused(refusal, now)
                 }

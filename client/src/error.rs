@@ -22,6 +22,11 @@ impl Error {
         matches!(self, Error::OutcomeUnknown(_))
     }
 
+    /// For a write that changes nothing the caller can see, so that trying again is always safe.
+    pub(crate) fn harmless(self) -> Error {
+        if let Error::OutcomeUnknown(cause) = self { Error::Unavailable(cause) } else { self }
+    }
+
     pub(crate) fn wrong_reply() -> Error {
         Error::OutcomeUnknown("the server's reply does not fit the request".into())
     }

@@ -29,9 +29,20 @@ mod lane;
 mod listing;
 mod names;
 mod ring;
+mod subscription;
+mod topics;
+mod wait;
+mod watch;
 
 pub use client::{Answer, Client, Path, Pending, Route};
 pub use error::Error;
 pub use listing::{Listing, Scan};
 pub use namering_common::op::{Action, Condition, Deadline, Entry, Expiry, Outcome, Rejection, Revision, Step};
+pub use namering_common::topic::{
+    Bookmark, Published, Retention, Sequence, Start, SubscriberInfo, TopicInfo, TopicRejection,
+};
+pub use namering_common::watch::{Change, ChangeKind};
 pub use ring::LocalServer;
+pub use subscription::{Delivery, Message, Replay, Subscription};
+pub use topics::Publishing;
+pub use watch::{Watch, WatchEvent};

@@ -9,7 +9,7 @@ use namering_common::position::Position;
 
 use crate::{Action, Answer, Client, Condition, Entry, Error, Expiry, Outcome, Rejection, Revision, Step};
 
-fn owned(bytes: impl AsRef<[u8]>) -> Bytes {
+pub(crate) fn owned(bytes: impl AsRef<[u8]>) -> Bytes {
     Bytes::copy_from_slice(bytes.as_ref())
 }
 

@@ -1,6 +1,7 @@
 //! What a client knows of the ring: its map, its time, and how to reach its servers.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
@@ -13,17 +14,18 @@ use namering_common::message::{Answers, Directions, Hello, PROTOCOL_VERSION, Ref
 use namering_common::position::{Position, ServerId};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 /// A server in the client's own process, which it reaches without a socket.
 pub trait LocalServer: Send + Sync + 'static {
     /// Its ID and map, while it is in the ring.
     fn directions(&self) -> Result<Directions, Refusal>;
-    /// Answers a `Direct` or `Walk` request.
+    /// Answers a `Direct`, `Walk` or `Wait` request.
     fn answer(&self, request: Request) -> BoxFuture<'static, Result<Answers, Refusal>>;
 }
 
 pub(crate) struct Ring {
+    pub host: Arc<dyn Host>,
     links: Links,
     seeds: Vec<String>,
     local: Option<Arc<dyn LocalServer>>,
@@ -60,14 +62,14 @@ impl Ring {
         local: Option<Arc<dyn LocalServer>>,
     ) -> Result<Ring, Refusal> {
         let greeter = Arc::new(ClientGreeter::default());
-        let links = Links::new(host, greeter.clone());
+        let links = Links::new(host.clone(), greeter.clone());
         let directions = match &local {
             Some(local) => local.directions()?,
             None => first_directions(&links, &seeds).await?,
         };
         greeter.0.get_or_init(|| directions.map.ring);
         let (map, clock) = (Mutex::new(Arc::new(directions.map)), Mutex::new((directions.now_ms, Instant::now())));
-        Ok(Ring { links, seeds, local, home: directions.server, map, clock })
+        Ok(Ring { host, links, seeds, local, home: directions.server, map, clock })
     }
 
     pub fn map(&self) -> Arc<RingMap> {
@@ -128,23 +130,24 @@ impl Ring {
         self.links.call(&member.address, Channel::Client, request).await
     }
 
-    pub async fn ask(&self, server: ServerId, request: Request) -> Result<Answers, Refusal> {
-        match self.local_at(server) {
-            Some(local) => local.answer(request).await,
-            None => self.call(server, &request).await,
-        }
+    pub async fn ask_within(&self, wait: Duration, server: ServerId, request: Request) -> Result<Answers, Refusal> {
+        let answers = match self.local_at(server) {
+            Some(local) => timeout(wait, local.answer(request)).await,
+            None => timeout(wait, self.call(server, &request)).await,
+        };
+        answers.unwrap_or_else(|_| Err(Refusal::Unsure(format!("server {server} is too slow"))))
     }
 }
 
 async fn first_directions(links: &Links, addresses: &[String]) -> Result<Directions, Refusal> {
     // Earlier addresses get a head start, so that walks begin at the first one that is up.
-    const HEAD_START: std::time::Duration = std::time::Duration::from_millis(100);
+    const HEAD_START: Duration = Duration::from_millis(100);
     let mut untried = addresses.iter();
     let mut calls = FuturesUnordered::new();
     let mut causes = Vec::new();
     loop {
         calls.extend(untried.next().map(|address| links.call(address, Channel::Client, &Request::Map)));
-        match tokio::time::timeout(HEAD_START, calls.next()).await {
+        match timeout(HEAD_START, calls.next()).await {
             Ok(Some(Ok(directions))) => return Ok(directions),
             Ok(Some(Err(refusal))) => causes.push(refusal.to_string()),
             Ok(None) => return Err(Refusal::Unavailable(causes.join("; "))),

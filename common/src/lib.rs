@@ -12,4 +12,7 @@ pub mod map;
 pub mod message;
 pub mod op;
 pub mod position;
+pub mod run;
 pub mod text;
+pub mod topic;
+pub mod watch;

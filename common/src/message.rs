@@ -39,6 +39,8 @@ pub enum Request {
     Direct(Vec<Batch>),
     /// Answered with [`Answers`]. `path` holds the servers visited so far.
     Walk { batch: Batch, path: Vec<ServerId> },
+    /// As `Direct`, with one read in each batch, but held for a while until one of them has news.
+    Wait(Vec<Batch>),
     /// Answered with a [`Directions`].
     Map,
     /// Answered with a [`RingStatus`].
@@ -111,6 +113,18 @@ pub enum Refusal {
     OtherRing { ours: RingId, theirs: RingId },
     #[error("the server's state is an older copy of what its peers have seen")]
     OldDisk,
+}
+
+impl Refusal {
+    /// Where to try next, now that `server` has refused.
+    pub fn whom_to_ask_after(&self, server: ServerId) -> ServerId {
+        match self {
+            Refusal::Redirect(to) => *to,
+            Refusal::Busy(_) | Refusal::Late { .. } => server,
+            // The next server is in the same group, or knows who is.
+            _ => server.next(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

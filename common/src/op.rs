@@ -3,8 +3,10 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{MAX_NAME_BYTES, MAX_OP_BYTES, MAX_VALUE_BYTES};
+use crate::limits::{MAX_NAME_BYTES, MAX_OP_BYTES, MAX_VALUE_BYTES, MAX_WATCHED_PREFIXES};
 use crate::position::Position;
+use crate::topic::{TopicOp, TopicRejection, TopicReply};
+use crate::watch::Change;
 
 /// Grows with every write to a position, so it only grows for each name in it.
 pub type Revision = u64;
@@ -29,6 +31,17 @@ pub enum Op {
     },
     /// The number of names in the position.
     Count,
+    /// Has the position keep its changes under `prefix` for the length of a lease.
+    Watch {
+        prefix: Bytes,
+    },
+    Changes {
+        prefix: Bytes,
+        after: Revision,
+    },
+    Topic(Bytes, TopicOp),
+    /// Describes the position's topics.
+    Topics,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +94,14 @@ pub enum Reply {
     },
     Count(u64),
     Rejected(Rejection),
+    /// All that were asked for, up to the revision `through`.
+    Changes {
+        changes: Vec<Change>,
+        through: Revision,
+    },
+    /// Some of the changes that were asked for are no longer kept.
+    Missed,
+    Topic(TopicReply),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -126,6 +147,10 @@ pub enum Rejection {
     Overflow,
     #[error("a server of this arc is at its memory limit; delete names or raise --max-memory")]
     MemoryFull,
+    #[error("the limit of {MAX_WATCHED_PREFIXES} watched prefixes is reached; watch a shorter prefix that is shared")]
+    TooManyWatches,
+    #[error(transparent)]
+    Topic(#[from] TopicRejection),
 }
 
 impl Step {
@@ -176,7 +201,7 @@ impl Op {
         match self {
             Op::Step(step) => std::slice::from_ref(step),
             Op::Atomic { steps, .. } => steps,
-            Op::Scan { .. } | Op::Count => &[],
+            _ => &[],
         }
     }
 
@@ -193,7 +218,11 @@ impl Op {
     }
 
     pub fn writes(&self) -> bool {
-        self.steps().iter().any(|step| step.action != Action::Read)
+        match self {
+            Op::Watch { .. } => true,
+            Op::Topic(_, op) => op.writes(),
+            _ => self.steps().iter().any(|step| step.action != Action::Read),
+        }
     }
 
     /// An upper bound on the encoded size.
@@ -202,6 +231,8 @@ impl Op {
         let guards = self.guards().iter().map(|(name, when)| name.len() + when.value().len());
         let bounds = match self {
             Op::Scan { prefix, after, .. } => prefix.len() + after.as_ref().map_or(0, Bytes::len),
+            Op::Watch { prefix } | Op::Changes { prefix, .. } => prefix.len(),
+            Op::Topic(topic, op) => topic.len() + op.weight(),
             _ => 0,
         };
         steps.chain(guards).map(|bytes| bytes + OVERHEAD_BYTES).sum::<usize>().max(bounds + OVERHEAD_BYTES)
@@ -210,6 +241,12 @@ impl Op {
     /// Checks that the operation is within the limits and belongs at `position`.
     pub fn check(&self, position: Position) -> Result<(), Rejection> {
         self.steps().iter().try_for_each(|step| check_sizes(&step.name, step.value()))?;
+        match self {
+            Op::Watch { prefix } => check_sizes(prefix, &[])?,
+            Op::Topic(topic, _) if Position::of(topic) != position => return Err(Rejection::CrossPosition),
+            Op::Topic(topic, op) => check_sizes(topic, &[]).and_then(|()| Ok(op.check()?))?,
+            _ => {}
+        }
         if self.weight() > MAX_OP_BYTES {
             Err(Rejection::BatchTooLarge)
         } else if self.names().any(|name| Position::of(name) != position) {
@@ -227,6 +264,17 @@ impl Entry {
 }
 
 impl Reply {
+    /// False if `op` looked for changes or messages and there are none.
+    pub fn is_news_for(&self, op: &Op) -> bool {
+        match (self, op) {
+            (Reply::Changes { changes, .. }, _) => !changes.is_empty(),
+            (Reply::Topic(TopicReply::Messages { first, runs }), Op::Topic(_, TopicOp::Read { from, .. })) => {
+                first > from || !runs.is_empty()
+            }
+            _ => true,
+        }
+    }
+
     /// An upper bound on the encoded size.
     pub fn weight(&self) -> usize {
         let of_step = |result: &Result<Outcome, Rejection>| match result {
@@ -239,7 +287,9 @@ impl Reply {
             Reply::Scan { entries, .. } => {
                 OVERHEAD_BYTES + entries.iter().map(|(name, entry)| name.len() + entry.weight()).sum::<usize>()
             }
-            Reply::Atomic(None) | Reply::Count(_) | Reply::Rejected(_) => OVERHEAD_BYTES,
+            Reply::Changes { changes, .. } => OVERHEAD_BYTES + changes.iter().map(Change::weight).sum::<usize>(),
+            Reply::Topic(reply) => OVERHEAD_BYTES + reply.weight(),
+            Reply::Atomic(None) | Reply::Count(_) | Reply::Rejected(_) | Reply::Missed => OVERHEAD_BYTES,
         }
     }
 }

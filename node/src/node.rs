@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::identity::Identity;
 use crate::net::peer::Peers;
+use crate::net::wait::WaitingRoom;
 use crate::raft::Surroundings;
 use crate::replicas::Replicas;
 
@@ -18,6 +19,7 @@ pub struct Node {
     pub identity: Arc<Identity>,
     pub surroundings: Arc<Surroundings>,
     pub replicas: Replicas,
+    pub waiting: WaitingRoom,
     /// Walks have connections of their own, so that they never hold up a heartbeat.
     pub walks: Links,
     /// Addresses at which the ring may be found, whatever the map says.

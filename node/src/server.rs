@@ -53,6 +53,7 @@ impl Server {
             surroundings: Arc::new(Surroundings { host, disk, peers, memory_full, stopping }),
             identity,
             replicas,
+            waiting: Default::default(),
             contacts,
             max_memory_bytes,
             admitting,
@@ -146,6 +147,7 @@ impl LocalServer for Server {
         let node = self.node.clone();
         match request {
             Request::Direct(batches) => Box::pin(async move { node.direct(batches).await }),
+            Request::Wait(batches) => Box::pin(async move { node.wait(batches).await }),
             Request::Walk { batch, path } => Box::pin(async move { node.walk(batch, path).await }),
             _ => Box::pin(async { Err(Refusal::Denied("that request is not for a position".into())) }),
         }

@@ -67,7 +67,7 @@ fn bad_data(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
 
-fn reply(call: u64, result: Result<impl Serialize, Refusal>) -> Vec<u8> {
+pub(super) fn reply(call: u64, result: Result<impl Serialize, Refusal>) -> Vec<u8> {
     Frame::encode(Channel::Reply, call, &result)
 }
 
@@ -116,6 +116,10 @@ async fn converse(node: Arc<Node>, arrival: Arrival, server_room: Arc<Semaphore>
                 Channel::Ping => drop(replies.try_send(reply(call, Ok(())))),
                 Channel::Client => {
                     let request = codec::decode(&body).map_err(bad_data)?;
+                    if let Request::Wait(batches) = request {
+                        tokio::spawn(async move { node.wait_and_reply(call, batches, replies).await });
+                        continue;
+                    }
                     let server_share = server_room.clone().acquire_many_owned(bytes).await;
                     tokio::spawn(async move {
                         let frame = answer_client(&node, call, request).await;
@@ -150,6 +154,7 @@ async fn answer_client(node: &Arc<Node>, call: u64, request: Request) -> Vec<u8>
     match request {
         Request::Direct(batches) => reply(call, node.direct(batches).await),
         Request::Walk { batch, path } => reply(call, Box::pin(node.walk(batch, path)).await),
+        Request::Wait(_) => unreachable!("a wait is answered apart"),
         Request::Map => reply(call, node.directions()),
         Request::Status => reply(call, Box::pin(node.status()).await),
         Request::Evict { id, force } => reply(call, Box::pin(node.evict(id, force)).await),

@@ -10,12 +10,12 @@ use namering_common::host::Host;
 use namering_common::limits::CHUNK_BYTES;
 use namering_common::map::GroupId;
 use namering_common::message::{Batch, BatchResult, Refusal};
-use namering_common::position::ServerId;
+use namering_common::position::{Position, ServerId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{LinearizerOption, RaftMetrics};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -129,6 +129,11 @@ impl Replica {
 
     pub fn machine(&self) -> MappedRwLockReadGuard<'_, Machine> {
         RwLockReadGuard::map(self.store.state.read(), |state| &state.machine)
+    }
+
+    /// Rings when a reader that waits at `position` should look again.
+    pub fn bell(&self, position: Position) -> &Notify {
+        &self.store.bells[position.index()]
     }
 
     pub fn metrics<T>(&self, look: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {

@@ -6,11 +6,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
+use namering_common::position::Position;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{CommittedLeaderIdOf, SnapshotOf, StoredMembershipOf};
 use openraft::vote::RaftLeaderId;
 use openraft::{EntryPayload, Membership, RaftSnapshotBuilder, Snapshot, StoredMembership};
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 
 use super::{Entry, LogId, Meta, ReplicaId, Seat, Types, log_store};
 use crate::state::{Applied, Image, Machine};
@@ -41,6 +43,8 @@ pub struct Store {
     disk: Arc<dyn Disk>,
     replica: ReplicaId,
     pub state: RwLock<State>,
+    /// One for each position, to wake the readers that wait there.
+    pub bells: Vec<Notify>,
     /// Held while the snapshot file is written. False once it may be written no more.
     file_open: tokio::sync::Mutex<bool>,
 }
@@ -48,7 +52,8 @@ pub struct Store {
 impl Store {
     pub async fn open(disk: Arc<dyn Disk>, replica: ReplicaId) -> io::Result<Arc<Store>> {
         let state = blocking(&disk, move |disk| read_state(disk, replica)).await?;
-        Ok(Arc::new(Store { disk, replica, state: RwLock::new(state), file_open: true.into() }))
+        let bells = Position::all().map(|_| Notify::new()).collect();
+        Ok(Arc::new(Store { disk, replica, state: RwLock::new(state), bells, file_open: true.into() }))
     }
 
     pub async fn close(&self) {
@@ -120,7 +125,11 @@ impl RaftStateMachine<Types> for Arc<Store> {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let applied = self.state.write().apply(entry);
+            let (applied, news) = {
+                let mut state = self.state.write();
+                (state.apply(entry), std::mem::take(&mut state.machine.news))
+            };
+            news.into_iter().for_each(|position| self.bells[position.index()].notify_waiters());
             if let Some(responder) = responder {
                 responder.send(applied);
             }

@@ -80,7 +80,10 @@ impl Slot {
 impl Machine {
     pub(super) fn hand_off(&mut self, number: u64, step: &HandOff) -> bool {
         match step {
-            HandOff::Freeze(positions) => positions.iter().for_each(|&position| self.slot_mut(position).freeze(number)),
+            HandOff::Freeze(positions) => {
+                positions.iter().for_each(|&position| self.slot_mut(position).freeze(number));
+                self.news.extend(positions);
+            }
             HandOff::Install { attempt, time_ms, pieces } => {
                 self.time_ms = self.time_ms.max(*time_ms);
                 return pieces.iter().all(|piece| self.slot_mut(piece.position).install(number, *attempt, piece));

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use namering_common::limits::CHUNK_BYTES;
 use namering_common::map::RingMap;
 use namering_common::op::{OVERHEAD_BYTES, Revision};
 use namering_common::position::Position;
+use namering_common::watch::Change;
 use serde::{Deserialize, Serialize};
 
+use super::history::{Lease, lease_weight};
 use super::machine::{Machine, Stage};
 use super::page::Page;
 use super::shelf::Receipt;
+use super::topic::Part;
 
 /// The state at one moment. It shares its pages with the machine, which copies those that it changes.
 #[derive(Debug, Default)]
@@ -41,6 +45,9 @@ pub enum Content {
     Pages(Vec<Page>),
     Receipts(Vec<(u64, Receipt)>),
     End { revision: Revision },
+    Leases(Vec<(Bytes, Lease)>),
+    Changes(Vec<Change>),
+    Topic(Bytes, Part),
 }
 
 impl Piece {
@@ -50,6 +57,9 @@ impl Piece {
                 Content::Pages(pages) => pages.iter().map(Page::bytes).sum(),
                 Content::Receipts(receipts) => receipts.iter().map(|(_, receipt)| receipt.weight()).sum(),
                 Content::End { .. } => 0,
+                Content::Leases(leases) => leases.iter().map(|(prefix, _)| lease_weight(prefix)).sum(),
+                Content::Changes(changes) => changes.iter().map(Change::weight).sum(),
+                Content::Topic(name, part) => name.len() + part.weight(),
             }
     }
 }

@@ -1,5 +1,6 @@
 //! The state of one group, and the commands in its log.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,6 +15,8 @@ use super::step::Moment;
 
 /// Bounds the time that one log entry takes to apply.
 const EXPIRIES_PER_SWEEP: usize = 2000;
+/// Once the watched changes of a group take this much, a busy position keeps only its share of as much again.
+const HISTORY_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
@@ -60,6 +63,9 @@ pub struct Machine {
     pub map: Option<Arc<RingMap>>,
     slots: Vec<Slot>,
     bytes: usize,
+    history_bytes: usize,
+    /// Positions whose waiting readers should look again. Whoever applies commands empties it.
+    pub news: BTreeSet<Position>,
 }
 
 #[derive(Default)]
@@ -86,7 +92,7 @@ pub enum Stage {
 impl Default for Machine {
     fn default() -> Machine {
         let slots = (0..POSITIONS).map(|_| Slot::default()).collect();
-        Machine { time_ms: 0, fence: 0, map: None, slots, bytes: 0 }
+        Machine { time_ms: 0, fence: 0, map: None, slots, bytes: 0, history_bytes: 0, news: BTreeSet::new() }
     }
 }
 
@@ -114,6 +120,7 @@ impl Machine {
 
     pub fn recount(&mut self) {
         self.bytes = self.slots.iter().map(|slot| slot.shelf.bytes()).sum();
+        self.history_bytes = self.slots.iter().map(|slot| slot.shelf.history.change_bytes()).sum();
     }
 
     pub fn needs_sweep(&self, now_ms: u64) -> bool {
@@ -136,10 +143,11 @@ impl Machine {
             }
             Command::Sweep { time_ms } => {
                 self.time_ms = self.time_ms.max(*time_ms);
-                let mut allowance = EXPIRIES_PER_SWEEP;
-                for slot in &mut self.slots {
-                    if slot.stage == Stage::Held && slot.shelf.needs_sweep(self.time_ms) {
-                        slot.shelf.sweep(self.time_ms, &mut allowance);
+                let (now_ms, mut allowance) = (self.time_ms, EXPIRIES_PER_SWEEP);
+                for position in Position::all() {
+                    let slot = self.slot(position);
+                    if slot.stage == Stage::Held && slot.shelf.needs_sweep(now_ms) {
+                        self.change_shelf(position, |shelf| shelf.sweep(now_ms, &mut allowance));
                     }
                 }
                 true
@@ -159,12 +167,23 @@ impl Machine {
     }
 
     fn run(&mut self, batch: &Batch, moment: Moment) -> BatchResult {
-        let Slot { stage: Stage::Held, shelf, .. } = &mut self.slots[batch.position.index()] else {
+        if self.slot(batch.position).stage != Stage::Held {
             return Err(moving(batch.position));
-        };
+        }
+        self.change_shelf(batch.position, |shelf| shelf.run(batch, moment))
+    }
+
+    fn change_shelf<T>(&mut self, position: Position, change: impl FnOnce(&mut Shelf) -> T) -> T {
+        let shelf = &mut self.slots[position.index()].shelf;
         self.bytes -= shelf.bytes();
-        let result = shelf.run(batch, moment);
+        self.history_bytes -= shelf.history.change_bytes();
+        let result = change(shelf);
+        if std::mem::take(&mut shelf.has_news) {
+            self.news.insert(position);
+            shelf.history.shrink_to(HISTORY_BYTES.saturating_sub(self.history_bytes).max(HISTORY_BYTES / POSITIONS));
+        }
         self.bytes += shelf.bytes();
+        self.history_bytes += shelf.history.change_bytes();
         result
     }
 }

@@ -1,16 +1,20 @@
 //! The replicated state of a group. Nothing here touches a socket, a disk or a clock.
 //!
 //! A [`Machine`] has a slot for each position. A slot that it holds has a shelf: the position's names,
-//! deadlines, revision counter and retry receipts. Shelves travel as [`Piece`]s, both in snapshots and in
-//! hand-offs.
+//! deadlines, revision counter, retry receipts, topics and watched changes. Shelves travel as [`Piece`]s, both
+//! in snapshots and in hand-offs.
 
 mod hand_off;
+mod history;
 mod image;
 mod machine;
+mod messages;
 mod page;
 mod shelf;
 mod step;
 mod table;
+mod topic;
+mod topics;
 
 pub use hand_off::HandOff;
 pub use image::{Head, Image, Piece, chunks};

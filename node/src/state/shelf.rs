@@ -6,12 +6,16 @@ use bytes::Bytes;
 use namering_common::limits::{CHUNK_BYTES, MAX_OP_BYTES};
 use namering_common::message::{Batch, BatchResult, Refusal};
 use namering_common::op::{OVERHEAD_BYTES, Op, Rejection, Reply, Revision, Step};
+use namering_common::topic::TopicOp;
+use namering_common::watch::{self, ChangeKind};
 use serde::{Deserialize, Serialize};
 
+use super::history::History;
 use super::image::{Content, chunks};
 use super::page::Record;
-use super::step::{Change, Moment, decide, describe, holds};
+use super::step::{Change, Moment, decide, describe, holds, kind_of};
 use super::table::Table;
+use super::topics::Topics;
 
 #[derive(Default)]
 pub struct Shelf {
@@ -24,6 +28,10 @@ pub struct Shelf {
     receipts_due_ms: u64,
     /// The memory of the deadlines and receipts.
     extra_bytes: usize,
+    pub history: History,
+    topics: Topics,
+    /// A reader that waits here may have something to read. The machine clears it.
+    pub has_news: bool,
 }
 
 /// What a client's last batch was answered.
@@ -61,7 +69,7 @@ impl Shelf {
     }
 
     pub fn bytes(&self) -> usize {
-        self.table.bytes() + self.extra_bytes
+        self.table.bytes() + self.extra_bytes + self.history.bytes() + self.topics.bytes()
     }
 
     /// The record of `name`, unless it has expired.
@@ -92,6 +100,10 @@ impl Shelf {
                 let expired = self.deadlines.iter().take_while(|&&(due_ms, _)| due_ms <= now_ms).count();
                 Reply::Count((self.names() - expired) as u64)
             }
+            Op::Watch { .. } => Reply::Missed,
+            Op::Changes { prefix, after } => self.history.changes(prefix, *after, self.revision),
+            Op::Topic(name, op) => self.topics.read(name, op),
+            Op::Topics => self.topics.list(),
         }
     }
 
@@ -152,10 +164,15 @@ impl Shelf {
         let refusal = self.refuse_atomic(op, moment.now_ms);
         let mut run = |step: &Step| {
             let stored = self.table.get(&step.name);
-            let old_deadline_ms = stored.and_then(|record| record.deadline_ms);
+            let mut old_deadline_ms = stored.and_then(|record| record.deadline_ms);
             let live = stored.filter(|_| old_deadline_ms.is_none_or(|due_ms| moment.now_ms < due_ms));
             let (mut outcome, change) = decide(step, live, moment)?;
             if let Some(change) = change {
+                // A watcher sees an expiry even if the name comes back before it is swept.
+                if let Some(due_ms) = old_deadline_ms.take_if(|due_ms| *due_ms <= moment.now_ms) {
+                    self.expire(&step.name, due_ms, moment.now_ms);
+                }
+                self.announce(&step.name, kind_of(step, &outcome, &change), change.value(), moment.now_ms);
                 outcome.written = Some(self.write(&step.name, old_deadline_ms, change));
             }
             Ok(outcome)
@@ -163,8 +180,27 @@ impl Shelf {
         match op {
             Op::Step(step) => Reply::Step(run(step)),
             Op::Atomic { steps, .. } => refusal.unwrap_or_else(|| Reply::Atomic(Some(steps.iter().map(run).collect()))),
+            Op::Watch { prefix } => self.history.watch(prefix, self.revision, moment.now_ms),
+            Op::Topic(name, op) if op.writes() => {
+                self.has_news |= matches!(op, TopicOp::Publish { .. } | TopicOp::Remove | TopicOp::Unsubscribe(_));
+                self.topics.write(name, op, moment, &mut self.revision)
+            }
             _ => self.read_one(op, moment.now_ms),
         }
+    }
+
+    /// Tells watchers of the write that comes next.
+    fn announce(&mut self, name: &[u8], kind: ChangeKind, value: Option<&[u8]>, time_ms: u64) {
+        if self.history.covers(name) {
+            let (name, value) = (Bytes::copy_from_slice(name), value.map(Bytes::copy_from_slice));
+            self.history.record(watch::Change { name, kind, value, revision: self.revision + 1, time_ms });
+            self.has_news = true;
+        }
+    }
+
+    fn expire(&mut self, name: &[u8], due_ms: u64, now_ms: u64) {
+        self.announce(name, ChangeKind::Expired, None, now_ms);
+        self.write(name, Some(due_ms), Change::Remove);
     }
 
     /// Sets a name outside any request, for a ring's first data.
@@ -208,16 +244,20 @@ impl Shelf {
     pub fn needs_sweep(&self, now_ms: u64) -> bool {
         self.deadlines.first().is_some_and(|&(due_ms, _)| due_ms <= now_ms)
             || (!self.receipts.is_empty() && self.receipts_due_ms < now_ms)
+            || self.history.needs_sweep(now_ms)
+            || self.topics.needs_sweep(now_ms)
     }
 
-    /// Drops lapsed receipts, and as many expired names as `allowance` permits.
+    /// Drops lapsed receipts, leases and messages, and as many expired names as `allowance` permits.
     pub fn sweep(&mut self, now_ms: u64, allowance: &mut usize) {
         while *allowance > 0
             && let Some((due_ms, name)) = self.deadlines.first().filter(|&&(due_ms, _)| due_ms <= now_ms).cloned()
         {
-            self.write(&name, Some(due_ms), Change::Remove);
+            self.expire(&name, due_ms, now_ms);
             *allowance -= 1;
         }
+        self.history.sweep(now_ms);
+        self.topics.sweep(now_ms);
         for (_, lapsed) in self.receipts.extract_if(.., |_, receipt| receipt.deadline_ms < now_ms) {
             self.extra_bytes -= lapsed.weight();
         }
@@ -227,6 +267,8 @@ impl Shelf {
     /// Skips past any revision that a lost copy may have given out.
     pub fn skip_revisions(&mut self) {
         self.revision += 1 << 40;
+        self.history = History::default();
+        self.topics.renumber(self.revision);
     }
 
     /// The shelf in bounded parts. Pages are shared, not copied.
@@ -234,7 +276,8 @@ impl Shelf {
         let pages = chunks(self.table.pages().cloned(), |page| page.bytes()).map(Content::Pages);
         let receipts = self.receipts.iter().map(|(&client, receipt)| (client, receipt.clone()));
         let receipts = chunks(receipts, |(_, receipt)| receipt.weight()).map(Content::Receipts);
-        pages.chain(receipts).chain([Content::End { revision: self.revision }])
+        let feeds = self.history.contents().chain(self.topics.contents());
+        pages.chain(receipts).chain(feeds).chain([Content::End { revision: self.revision }])
     }
 
     pub fn absorb(&mut self, content: &Content) {
@@ -249,6 +292,11 @@ impl Shelf {
                 receipts.iter().for_each(|(client, receipt)| self.keep_receipt(*client, receipt.clone()));
             }
             Content::End { revision } => self.revision = *revision,
+            Content::Leases(leases) => {
+                leases.iter().for_each(|(prefix, lease)| self.history.add_lease(prefix.clone(), lease.clone()));
+            }
+            Content::Changes(changes) => changes.iter().for_each(|change| self.history.record(change.clone())),
+            Content::Topic(name, part) => self.topics.absorb(name, part),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use namering_common::op::{Action, Condition, Deadline, Entry, Expiry, Outcome, Rejection, Step};
+use namering_common::watch::ChangeKind;
 
 use super::page::Record;
 
@@ -17,6 +18,25 @@ pub struct Moment {
 pub enum Change<'a> {
     Put { value: Cow<'a, [u8]>, deadline_ms: Option<u64> },
     Remove,
+}
+
+impl Change<'_> {
+    pub fn value(&self) -> Option<&[u8]> {
+        match self {
+            Change::Put { value, .. } => Some(value),
+            Change::Remove => None,
+        }
+    }
+}
+
+pub fn kind_of(step: &Step, outcome: &Outcome, change: &Change) -> ChangeKind {
+    match (change, &step.action) {
+        (Change::Remove, Action::Delete) => ChangeKind::Deleted,
+        (Change::Remove, _) => ChangeKind::Expired,
+        (Change::Put { .. }, Action::Expire(_)) => ChangeKind::Renewed,
+        (Change::Put { .. }, _) if outcome.before.is_some() => ChangeKind::Updated,
+        (Change::Put { .. }, _) => ChangeKind::Created,
+    }
 }
 
 pub fn describe(record: Record, with_value: bool, now_ms: u64) -> Entry {
