@@ -80,7 +80,8 @@ impl Lab {
     }
 
     pub fn start(&self, program: &str, arguments: &[&str]) -> Program {
-        let log = self.path(&format!("{}-{program}.log", self.started.fetch_add(1, Relaxed)));
+        let name = program.rsplit('/').next().unwrap_or(program);
+        let log = self.path(&format!("{}-{name}.log", self.started.fetch_add(1, Relaxed)));
         Program::start(self.command(program, arguments), log)
     }
 

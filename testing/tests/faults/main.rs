@@ -1,0 +1,8 @@
+//! Real processes that are killed, paused, wiped, moved, starved and visited by strangers.
+
+mod access;
+mod crashes;
+mod disks;
+mod identity;
+mod limits;
+mod witness;
