@@ -148,6 +148,7 @@ fn a_bad_record_names_its_line_and_cause() {
     for (name, bytes, wanted) in [
         ("d.txt", b"a=1\n=2".to_vec(), "d.txt, line 2: there is no key"),
         ("d.txt", b"# caf\xe9\na=caf\xe9".to_vec(), "line 2: this is not UTF-8"),
+        ("d.txt", b"\x1b[32m# green".to_vec(), "line 1: the line starts with a control character"),
         ("d.txt", br#"{"name":"a","value":"b c"}"#.to_vec(), "ends in .jsonl"),
         ("d.txt", format!("{}=1", "n".repeat(1025)).into(), "the name has 1025 bytes"),
         ("d.txt", format!("a={}", "v".repeat((1 << 20) + 1)).into(), "the value has 1048577 bytes"),

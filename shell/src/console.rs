@@ -56,7 +56,8 @@ impl Console {
     /// A spinner, or a bar if `length` is known. It shows only on a terminal, until it is dropped.
     pub fn progress(&self, message: impl Display, length: Option<u64>) -> ProgressBar {
         let template = match length {
-            Some(_) => "{spinner} {msg} {wide_bar} {percent}% {elapsed}",
+            // A bar as wide as the terminal would wrap when Ctrl-C is echoed, and be left behind.
+            Some(_) => "{spinner} {msg} {bar:30} {percent}% {elapsed}",
             None => "{spinner} {msg} {elapsed}",
         };
         let bar = self.0.bars.add(length.map_or_else(ProgressBar::no_length, ProgressBar::new));

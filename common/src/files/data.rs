@@ -41,9 +41,11 @@ impl Record {
     }
 
     fn from_dump(line: &str) -> Result<Record, String> {
-        // The parser sees one line at a time, so its own line number would mislead.
-        let DumpLine { name, value, expires_at_ms } =
-            serde_json::from_str(line).map_err(|error| error.to_string().replace(" line 1 column", " column"))?;
+        let DumpLine { name, value, expires_at_ms } = serde_json::from_str(line).map_err(|error| {
+            // The parser sees one line at a time, so its own line number would mislead.
+            let cause = error.to_string().replace(" line 1 column", " column");
+            format!("{cause}; each line of a dump is one JSON object with a name and a value")
+        })?;
         Ok(Record { name: name.0, value: value.0, expires_at_ms })
     }
 

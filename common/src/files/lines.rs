@@ -58,6 +58,9 @@ impl Lines {
             if str::from_utf8(&bytes).is_err() || bytes.contains(&0) {
                 return Err(self.error("this is not UTF-8 text; save the file as UTF-8"));
             }
+            if line.starts_with(char::is_control) {
+                return Err(self.error("the line starts with a control character; save the file as plain text"));
+            }
             return Ok(Some(line.to_owned()));
         }
         Ok(None)
