@@ -56,7 +56,6 @@ impl Console {
     /// A spinner, or a bar if `length` is known. It shows only on a terminal, until it is dropped.
     pub fn progress(&self, message: impl Display, length: Option<u64>) -> ProgressBar {
         let template = match length {
-            // A bar as wide as the terminal would wrap when Ctrl-C is echoed, and be left behind.
             Some(_) => "{spinner} {msg} {bar:30} {percent}% {elapsed}",
             None => "{spinner} {msg} {elapsed}",
         };

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
 use namering_common::limits::MAX_LINE_BYTES;
-use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
+use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{Behavior, CompletionType, Config, Editor};
@@ -96,7 +96,7 @@ pub(crate) fn read_piped(mut pipe: impl BufRead) -> Line {
     }
 }
 
-/// Puts the terminal back as it was if the program ends while the prompt shows.
+/// Puts the terminal back as it was, even if the prompt is showing.
 pub(crate) struct TerminalGuard {
     console: Console,
     modes: Termios,
@@ -106,13 +106,21 @@ impl TerminalGuard {
     pub fn new(console: &Console) -> Option<TerminalGuard> {
         Some(TerminalGuard { console: console.clone(), modes: tcgetattr(io::stdin()).ok()? })
     }
+
+    /// Keeps keys that are typed during a command out of its output. They show at the next prompt.
+    pub fn without_echo(console: &Console) -> Option<TerminalGuard> {
+        let guard = TerminalGuard::new(console)?;
+        let mut modes = guard.modes.clone();
+        modes.local_flags.remove(LocalFlags::ECHO);
+        tcsetattr(io::stdin(), SetArg::TCSANOW, &modes).ok().map(|()| guard)
+    }
 }
 
 impl Drop for TerminalGuard {
     fn drop(&mut self) {
         const END_PASTE_MODE_AND_CLEAR_LINE: &[u8] = b"\x1b[?2004l\r\x1b[K";
+        let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.modes);
         if self.console.set_at_prompt(false) {
-            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.modes);
             let terminal = std::fs::OpenOptions::new().write(true).open("/dev/tty");
             let _ = terminal.and_then(|mut terminal| terminal.write_all(END_PASTE_MODE_AND_CLEAR_LINE));
         }

@@ -80,6 +80,7 @@ impl<S: Send + 'static> Shell<S> {
                 Some(terminal) => terminal.read(prompt),
                 None => read_piped(io::stdin().lock()),
             };
+            let _quiet = call.is_interactive().then(|| TerminalGuard::without_echo(&self.console));
             let report = match line {
                 Line::Typed(line) if matches!(line.trim_ascii(), [] | [b'#', ..]) => continue,
                 Line::Typed(line) => runtime.block_on(self.answer(&line, &mut call)),
