@@ -133,7 +133,8 @@ impl RaftStateMachine<Types> for Arc<Store> {
             if let Some(responder) = responder {
                 responder.send(applied);
             }
-            tokio::task::consume_budget().await;
+            // One entry can hold thousands of writes, and a replay of many must not keep heartbeats waiting.
+            tokio::task::yield_now().await;
         }
         Ok(())
     }
