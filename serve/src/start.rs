@@ -29,8 +29,8 @@ pub(crate) enum Opening {
 pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Console) -> Result<(Server, Opening)> {
     let (node, redis) = (options.for_node(&plan)?, options.for_redis());
     let host = access::host(options.credentials.as_deref(), options.insecure)?;
-    // Whatever can be refused is refused before --fresh moves the old state.
-    if options.fresh {
+    // Whatever can be refused is refused before a state folder is made, or moved by --fresh.
+    if options.fresh || !options.state_folder(plan.id).exists() {
         let mut probes = Vec::new();
         for address in [node.listen.clone()].into_iter().chain(redis.iter().map(|redis| redis.listen.to_string())) {
             probes.push(host.listen(&address).await.map_err(|error| anyhow!("cannot listen on {address}: {error}"))?);
