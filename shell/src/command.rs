@@ -2,6 +2,7 @@
 
 use futures_util::future::LocalBoxFuture;
 
+use crate::feeds::Feeds;
 use crate::input::Terminal;
 use crate::syntax::Syntax;
 use crate::{Args, Console, Failure, Report};
@@ -11,6 +12,7 @@ pub struct Call {
     pub args: Args,
     pub console: Console,
     pub(crate) terminal: Option<Terminal>,
+    pub(crate) feeds: Feeds,
 }
 
 impl Call {

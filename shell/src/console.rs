@@ -39,12 +39,16 @@ impl Console {
 
     /// Prints a result. Besides returning one, a command may print some while it runs or afterwards.
     pub fn print(&self, report: Report) -> io::Result<()> {
-        let Report { mut lines, mut fields, .. } = report;
-        if self.0.json {
+        self.print_all([report])
+    }
+
+    /// Prints several results in one write.
+    pub fn print_all(&self, reports: impl IntoIterator<Item = Report>) -> io::Result<()> {
+        let lines = reports.into_iter().flat_map(|Report { lines, mut fields, .. }| {
             fields.entry("ok").or_insert(true.into());
-            lines = vec![json_line(&fields)];
-        }
-        self.write(io::stdout(), lines.into_iter().map(|line| line + "\n").collect())
+            if self.0.json { vec![json_line(&fields)] } else { lines }
+        });
+        self.write(io::stdout(), lines.map(|line| line + "\n").collect())
     }
 
     /// Prints a line that is not a result.

@@ -25,6 +25,7 @@ mod command;
 mod commands;
 mod completion;
 mod console;
+mod feeds;
 mod input;
 mod logs;
 mod report;

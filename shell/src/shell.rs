@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::completion::Completion;
+use crate::feeds::{Feed, Feeds};
 use crate::input::{Line, Terminal, TerminalGuard, read_piped};
 use crate::syntax::{Syntax, mention};
 use crate::words::Words;
@@ -60,8 +61,13 @@ impl<S: Send + 'static> Shell<S> {
         };
         let args = command.syntax.args_of(matches);
         on_own_thread(move |runtime| {
-            let mut call = Call { args, console: self.console.clone(), terminal: None };
+            let mut call = Call { args, console: self.console.clone(), terminal: None, feeds: Feeds::default() };
             let status = runtime.block_on(execute(&command, &mut self.state, &mut call, true)).and_then(|report| {
+                if let Some((_, feed)) = call.feeds.pending.take() {
+                    // Standard output is left to the feed.
+                    report.lines.iter().for_each(|line| self.console.note(line));
+                    return runtime.block_on(until_interrupted(feed)).map(|()| ExitCode::SUCCESS);
+                }
                 let status = u8::from(report.negative);
                 let unprinted = |error| Failure::unsure(format!("cannot print the result: {error}"));
                 self.console.print(report).map(|()| status.into()).map_err(unprinted)
@@ -74,7 +80,7 @@ impl<S: Send + 'static> Shell<S> {
     fn serve(&mut self, runtime: &Handle, prompt: &str) -> End {
         let completion = Completion(self.commands.iter().map(|command| Syntax::new(command.syntax.usage)).collect());
         let terminal = Terminal::open(&self.console, completion);
-        let mut call = Call { args: Args::default(), console: self.console.clone(), terminal };
+        let mut call = Call { args: Args::default(), console: self.console.clone(), terminal, feeds: Feeds::default() };
         loop {
             let line = match &mut call.terminal {
                 Some(terminal) => terminal.read(prompt),
@@ -93,7 +99,7 @@ impl<S: Send + 'static> Shell<S> {
             match (report.last, self.console.print(report)) {
                 (true, _) => return End::Finished,
                 (false, Err(_)) => return End::Disconnected,
-                (false, Ok(())) => {}
+                (false, Ok(())) => call.feeds.start_pending(runtime, &self.console),
             }
         }
     }
@@ -129,6 +135,13 @@ async fn execute<S>(
     Err(Failure::unsure(if command.writes { "stopped waiting; it may still take effect" } else { "stopped" }))
 }
 
+async fn until_interrupted(feed: Feed) -> Result<(), Failure> {
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => Ok(()),
+        ended = feed => ended,
+    }
+}
+
 fn find<S>(commands: &[Command<S>], name: &[u8]) -> Result<usize, Failure> {
     commands.iter().position(|command| command.syntax.is_called(name)).ok_or_else(|| unknown(name))
 }
@@ -159,7 +172,7 @@ fn brief(usage: &'static str) -> String {
 }
 
 /// Unlike `spawn_blocking`, a plain thread that waits for input does not hold up the program's end.
-async fn on_own_thread<T: Send + 'static>(work: impl FnOnce(Handle) -> T + Send + 'static) -> T {
+pub(crate) async fn on_own_thread<T: Send + 'static>(work: impl FnOnce(Handle) -> T + Send + 'static) -> T {
     let (runtime, (sender, result)) = (Handle::current(), oneshot::channel());
     std::thread::spawn(move || sender.send(work(runtime)));
     result.await.expect("the shell does not panic")

@@ -13,6 +13,8 @@ mod page;
 mod shelf;
 mod step;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod topics;
 

@@ -12,7 +12,7 @@ const NAMES_ON_A_TERMINAL: u64 = 100;
 /// Text is printed as it arrives, this many names at a time.
 const NAMES_PER_WRITE: usize = 1000;
 /// JSON is one line, which is held in memory.
-const JSON_BYTES: usize = 128 << 20;
+pub(super) const JSON_BYTES: usize = 128 << 20;
 const JSON_BYTES_PER_NAME: usize = 64;
 
 pub(super) fn command<S: Session>() -> Command<S> {

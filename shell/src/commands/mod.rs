@@ -5,6 +5,9 @@ mod files;
 mod list;
 mod names;
 mod ring;
+mod subscribers;
+mod topics;
+mod watch;
 
 use namering_client::{Client, Route};
 pub use ring::with_hand_off_progress;
@@ -22,6 +25,9 @@ pub trait Session: Send + 'static {
 pub fn ring_commands<S: Session>() -> Vec<Command<S>> {
     let mut commands: Vec<_> = names::VERBS.iter().map(names::Verb::command).collect();
     commands.extend([batch::command(), list::command()]);
+    commands.extend(watch::commands());
+    commands.extend(topics::commands());
+    commands.extend(subscribers::commands());
     commands.extend(files::commands());
     commands.extend(ring::commands());
     commands

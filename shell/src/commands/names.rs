@@ -134,13 +134,18 @@ pub(super) fn condition(args: &Args) -> Result<Condition, Failure> {
 }
 
 fn expiry(text: &str) -> Result<Expiry, &'static str> {
+    Ok(time_ms(text)?.map_or(Expiry::Never, Expiry::AfterMs))
+}
+
+/// `None` for `never`.
+pub(super) fn time_ms(text: &str) -> Result<Option<u64>, &'static str> {
     if text.eq_ignore_ascii_case("never") {
-        return Ok(Expiry::Never);
+        return Ok(None);
     }
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
     let time = humantime::parse_duration(&format!("{text}{unit}")).ok();
     let ms = time.and_then(|time| u64::try_from(time.as_millis()).ok()).filter(|&ms| ms > 0);
-    ms.map(Expiry::AfterMs).ok_or("a time is at least 1ms, and looks like 30 (seconds), 500ms, 2m or never")
+    ms.map(Some).ok_or("a time is at least 1ms, and looks like 30 (seconds), 500ms, 2m or never")
 }
 
 fn has_stray_option(value: &[u8]) -> bool {

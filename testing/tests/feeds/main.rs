@@ -2,6 +2,7 @@
 //!
 //! The lab's calls block the test's own thread, so whatever must go on meanwhile is spawned.
 
+mod commands;
 mod expiry;
 mod topics;
 mod watches;
