@@ -93,7 +93,7 @@ impl Shelf {
         let look = |step: &Step| decide(step, self.live(&step.name, now_ms), moment).map(|(outcome, _)| outcome);
         match op {
             Op::Step(step) => Reply::Step(look(step)),
-            Op::Atomic { .. } if let Some(refusal) = self.refuse_atomic(op, now_ms) => refusal,
+            Op::Atomic { .. } if let Some(refusal) = self.refuse_atomic(op, moment) => refusal,
             Op::Atomic { steps, .. } => Reply::Atomic(Some(steps.iter().map(look).collect())),
             Op::Scan { prefix, after, limit, values } => self.scan(prefix, after.as_deref(), *limit, *values, now_ms),
             Op::Count => {
@@ -108,10 +108,15 @@ impl Shelf {
     }
 
     /// The reply to an atomic batch that must not run.
-    fn refuse_atomic(&self, op: &Op, now_ms: u64) -> Option<Reply> {
+    fn refuse_atomic(&self, op: &Op, moment @ Moment { now_ms, .. }: Moment) -> Option<Reply> {
         let Op::Atomic { guards, steps } = op else { return None };
         if !guards.iter().all(|(name, when)| holds(when, self.live(name, now_ms))) {
             return Some(Reply::Atomic(None));
+        }
+        let lacks_room =
+            |step: &Step| matches!(decide(step, self.live(&step.name, now_ms), moment), Err(Rejection::MemoryFull));
+        if moment.memory_full && steps.iter().any(lacks_room) {
+            return Some(Reply::Rejected(Rejection::MemoryFull));
         }
         // A step may fetch the stored value or one that an earlier step put, whichever is larger.
         let mut sizes = BTreeMap::new();
@@ -161,7 +166,7 @@ impl Shelf {
     }
 
     fn run_one(&mut self, op: &Op, moment: Moment) -> Reply {
-        let refusal = self.refuse_atomic(op, moment.now_ms);
+        let refusal = self.refuse_atomic(op, moment);
         let mut run = |step: &Step| {
             let stored = self.table.get(&step.name);
             let mut old_deadline_ms = stored.and_then(|record| record.deadline_ms);
