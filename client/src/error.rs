@@ -27,7 +27,8 @@ impl Error {
         if let Error::OutcomeUnknown(cause) = self { Error::Unavailable(cause) } else { self }
     }
 
-    pub(crate) fn wrong_reply() -> Error {
+    /// For a reply of another kind than the operation that was submitted.
+    pub fn wrong_reply() -> Error {
         Error::OutcomeUnknown("the server's reply does not fit the request".into())
     }
 }

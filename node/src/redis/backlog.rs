@@ -9,8 +9,9 @@ use namering_client::{Client, Error, Pending};
 use namering_common::op::{Op, Reply};
 use namering_common::position::Position;
 
+use super::channels::reply_to_publish;
 use super::names::Plan;
-use super::shape::{Shape, Spread, wrong_reply};
+use super::shape::{Shape, Spread};
 use super::transaction::Outline;
 use super::value::{Failure, Output, Protocol, Value};
 
@@ -32,6 +33,7 @@ pub enum Due {
     Step(Shape),
     Spread(Box<Spread>),
     Exec(Outline),
+    Publish,
     Job(Job),
 }
 
@@ -122,6 +124,7 @@ impl Backlog {
                 Due::Switch(protocol) => output.protocol = *protocol,
                 Due::Step(shape) => output.put(&reply_to_step(*shape, ready!(next_answer(context))).into()),
                 Due::Exec(outline) => output.put(&outline.fill(ready!(next_answer(context))).into()),
+                Due::Publish => output.put(&reply_to_publish(ready!(next_answer(context))).into()),
                 Due::Job(job) => output.put(&ready!(job.poll_unpin(context)).into()),
                 Due::Spread(spread) => match spread.absorb(ready!(next_answer(context))) {
                     Some(reply) => output.put(&reply.into()),
@@ -136,6 +139,6 @@ impl Backlog {
 }
 
 fn reply_to_step(shape: Shape, answer: Result<Reply, Error>) -> Result<Value, Failure> {
-    let Reply::Step(result) = answer? else { return Err(wrong_reply().into()) };
+    let Reply::Step(result) = answer? else { return Err(Error::wrong_reply().into()) };
     shape.reply(std::iter::once(result))
 }

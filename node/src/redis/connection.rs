@@ -23,8 +23,6 @@ use super::value::{Failure, Value};
 const READ_BYTES: usize = 16 << 10;
 /// An empty buffer that has grown past this is given back.
 const KEPT_BYTES: usize = 64 << 10;
-/// Past this, commands wait. It is large because some clients send a whole pipeline before they read.
-const MAX_UNREAD_BYTES: usize = 32 << 20;
 /// After this much in one turn, other tasks get theirs.
 const TURN_COMMANDS: usize = 256;
 const TURN_REPLY_BYTES: usize = 256 << 10;
@@ -64,8 +62,7 @@ impl Connection {
     }
 
     fn can_take_command(&self) -> bool {
-        let Session { ending, backlog, output, .. } = &self.session;
-        !self.starved && !ending && backlog.has_room() && output.bytes.len() < MAX_UNREAD_BYTES
+        !self.starved && self.session.takes_commands()
     }
 
     /// Starts the commands that have arrived, and says whether the turn was a long one. Nothing is read and
@@ -101,7 +98,11 @@ impl Connection {
 
     /// Moves bytes until there is work for a turn. False when the connection is finished.
     fn poll_work(&mut self, context: &mut Context<'_>) -> Poll<io::Result<bool>> {
-        let answered = self.session.backlog.poll_replies(context, &mut self.session.output).is_ready();
+        let answered = self.session.poll_replies(context).is_ready();
+        if self.session.poll_messages(context).is_ready() {
+            // There may be more, once other tasks have had their turn.
+            context.waker().wake_by_ref();
+        }
         let sent = self.poll_send(context)?.is_ready();
         if self.starved && !self.session.ending {
             let _ = self.poll_receive(context)?;

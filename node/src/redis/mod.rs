@@ -5,6 +5,7 @@
 //! every earlier reply is written. Only a GET with nothing ahead of it reads the local replica instead.
 
 mod backlog;
+mod channels;
 mod cluster;
 mod commands;
 mod connection;

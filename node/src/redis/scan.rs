@@ -20,7 +20,6 @@ use super::glob::Glob;
 use super::handshake::Caller;
 use super::port::Port;
 use super::request::Words;
-use super::shape::wrong_reply;
 use super::value::{Failure, MAX_REPLY_BYTES, Value, integer, is};
 
 const DEFAULT_COUNT: usize = 10;
@@ -135,7 +134,7 @@ impl Reader {
 
 /// A page of one position's names, and the last of them if there are more.
 async fn receive(pending: Pending) -> Result<(Vec<Bytes>, Option<Bytes>), Error> {
-    let Reply::Scan { entries, more } = pending.await?.value else { return Err(wrong_reply()) };
+    let Reply::Scan { entries, more } = pending.await?.value else { return Err(Error::wrong_reply()) };
     let after = entries.last().filter(|_| more).map(|(name, _)| Bytes::copy_from_slice(name));
     Ok((entries.into_iter().map(|(name, _)| name).collect(), after))
 }

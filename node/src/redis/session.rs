@@ -1,12 +1,18 @@
 //! What a connection does with each command, given what it was told before.
 
+use std::task::{Context, Poll, ready};
+
 use super::backlog::{Backlog, Due};
+use super::channels::{self, Channels};
 use super::commands::{Command, Run};
 use super::handshake::{self, Caller};
 use super::local::LocalReads;
 use super::request::Words;
 use super::transaction::Transaction;
-use super::value::{Failure, Output, Value};
+use super::value::{Failure, Output, Protocol, Value};
+
+/// Past this, commands wait. It is large because some clients send a whole pipeline before they read.
+const MAX_UNREAD_BYTES: usize = 32 << 20;
 
 pub struct Session {
     pub caller: Caller,
@@ -15,16 +21,46 @@ pub struct Session {
     /// No more commands are taken. The connection ends once its replies are sent.
     pub ending: bool,
     transaction: Option<Transaction>,
+    channels: Channels,
 }
 
 impl Session {
     pub fn new(caller: Caller) -> Session {
-        Session { caller, backlog: Backlog::default(), output: Output::default(), ending: false, transaction: None }
+        let (backlog, output, channels) = Default::default();
+        Session { caller, backlog, output, ending: false, transaction: None, channels }
     }
 
     pub fn held_bytes(&self) -> usize {
         let queued_bytes = self.transaction.as_ref().map_or(0, |transaction| transaction.held_bytes);
-        self.output.bytes.len() + self.backlog.held_bytes() + queued_bytes
+        self.output.bytes.len() + self.backlog.held_bytes() + self.channels.held_bytes() + queued_bytes
+    }
+
+    pub fn takes_commands(&self) -> bool {
+        !self.ending
+            && self.backlog.has_room()
+            && !self.channels.is_changing()
+            && self.output.bytes.len() < MAX_UNREAD_BYTES
+    }
+
+    /// Writes the replies that have become known. Ready once none is owed.
+    pub fn poll_replies(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        ready!(self.backlog.poll_replies(context, &mut self.output));
+        self.channels.poll_changes(context, &self.caller.port, &mut self.output)
+    }
+
+    /// Writes one delivery of messages, if there is one.
+    pub fn poll_messages(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if self.ending {
+            return Poll::Pending;
+        }
+        let failure = match ready!(self.channels.poll_delivery(context, &mut self.output)) {
+            Ok(()) if self.output.bytes.len() < MAX_UNREAD_BYTES => return Poll::Ready(()),
+            Ok(()) => Failure::new("the subscriptions have ended, because 32 MiB of messages were waiting unread"),
+            Err(failure) => failure,
+        };
+        self.channels = Channels::default();
+        self.end_with(Value::Error(failure));
+        Poll::Ready(())
     }
 
     /// `local` is filled when a GET first needs it.
@@ -52,6 +88,18 @@ impl Session {
     fn run(&mut self, command: &'static Command, words: Words, local: &mut Option<LocalReads>) -> Result<(), Failure> {
         match (command.run, &mut self.transaction) {
             (Run::Quit, _) => self.end_with(Value::OK),
+            (Run::Subscribe, None) => self.channels.subscribe(words)?,
+            (Run::Unsubscribe, None) => self.channels.unsubscribe(words)?,
+            // In RESP2 a reply could be taken for a message.
+            _ if self.channels.is_subscribed() && self.caller.protocol == Protocol::Resp2 => {
+                if command.name != "ping" {
+                    return Err(Failure::new(
+                        "only SUBSCRIBE, UNSUBSCRIBE, PING and QUIT are allowed while subscribed",
+                    ));
+                }
+                let text = words.starting_at(1).next().unwrap_or_default();
+                self.reply(Value::Array(vec![Value::bulk("pong"), Value::bulk(text)]));
+            }
             (Run::Exec, transaction) => {
                 let transaction = transaction.take().ok_or_else(|| Failure::new("EXEC without MULTI"))?;
                 let (outline, op) = transaction.exec(&mut self.caller)?;
@@ -76,6 +124,7 @@ impl Session {
                 }
             }
             (Run::Names(plan), None) => self.backlog.push_plan(plan(words)?)?,
+            (Run::Publish, None) => self.backlog.push(Due::Publish, [channels::publish(words)]),
             (Run::Job(start), None) => self.backlog.push(Due::Job(start(&self.caller, words)?), None),
             (Run::Here(answer), None) => {
                 let value = answer(&mut self.caller, words)?;

@@ -37,7 +37,7 @@ impl Shape {
 
     pub fn reply(self, mut results: impl Iterator<Item = StepResult>) -> Result<Value, Failure> {
         let value = |outcome: Outcome| outcome.before.and_then(|entry| entry.value).map_or(Value::Null, Value::Bulk);
-        let mut only = || results.next().ok_or_else(wrong_reply)?.map_err(Failure::from);
+        let mut only = || results.next().ok_or_else(Error::wrong_reply)?.map_err(Failure::from);
         Ok(match self {
             Shape::Value => value(only()?),
             Shape::Sum => Value::Integer(only()?.sum.unwrap_or_default()),
@@ -67,12 +67,8 @@ fn time_left(entry: Option<Entry>, unit_ms: u64) -> Value {
     })
 }
 
-pub fn wrong_reply() -> Error {
-    Error::OutcomeUnknown("the server's reply does not fit the request".into())
-}
-
 pub fn results_of_atomic(reply: Reply) -> Result<Vec<StepResult>, Error> {
-    if let Reply::Atomic(Some(results)) = reply { Ok(results) } else { Err(wrong_reply()) }
+    if let Reply::Atomic(Some(results)) = reply { Ok(results) } else { Err(Error::wrong_reply()) }
 }
 
 /// A command on several names: one atomic operation for each position, gathered into one reply.

@@ -39,7 +39,7 @@ enum Part {
 impl Transaction {
     pub fn queue(&mut self, command: &'static Command, words: Words) -> Result<Value, Failure> {
         if !matches!(command.run, Run::Get | Run::Names(_) | Run::Here(_)) {
-            return Err(Failure::new(format_args!("'{}' is not allowed inside a transaction", command.name)));
+            return Err(Failure::new(format_args!("Command '{}' not allowed inside a transaction", command.name)));
         }
         let bytes = words.bytes.len() + size_of_val(words.spans) + OVERHEAD_BYTES;
         if self.held_bytes + bytes > 2 * MAX_OP_BYTES {

@@ -162,6 +162,14 @@ impl Output {
         }
     }
 
+    /// News of a channel, which RESP3 marks as being no command's reply.
+    pub fn put_event(&mut self, kind: &str, channel: Option<&[u8]>, detail: &Value) {
+        self.put_line(if self.protocol == Protocol::Resp3 { b'>' } else { b'*' }, "3");
+        self.put_bulk(Some(kind.as_bytes()));
+        self.put_bulk(channel);
+        self.put(detail);
+    }
+
     fn put_sized(&mut self, kind: u8, bytes: &[u8]) {
         self.put_number(kind, bytes.len());
         self.bytes.extend_from_slice(bytes);
