@@ -52,7 +52,13 @@ const fn write(name: &'static str, arity: i64, keys: Keys, plan: fn(Words) -> Pl
 }
 
 const fn keyless(name: &'static str, arity: i64, run: Run) -> Command {
-    Command { name, arity, keys: NONE, flag: if matches!(run, Run::Job(_)) { "readonly" } else { "fast" }, run }
+    let flag = match run {
+        Run::Job(_) => "readonly",
+        // A cluster client may refuse to route these without it.
+        Run::Publish | Run::Subscribe | Run::Unsubscribe => "pubsub",
+        _ => "fast",
+    };
+    Command { name, arity, keys: NONE, flag, run }
 }
 
 /// The most used come first.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use namering_common::limits::MAX_NAME_BYTES;
 
-use super::glob::Glob;
 use super::port::Port;
 use super::request::Words;
 use super::value::{Failure, Protocol, Value, integer, is};
@@ -105,12 +104,11 @@ pub fn config(_: &mut Caller, words: Words) -> Result<Value, Failure> {
     if !is(&words[1], "get") {
         return Err(Failure::unknown("subcommand", &words[1]));
     }
-    if !(3..=64).contains(&words.count()) {
+    if words.count() < 3 {
         return Err(Failure::arity("config|get"));
     }
-    let patterns = words.starting_at(2).map(|pattern| Glob::new(&pattern.to_ascii_lowercase()));
-    let patterns = patterns.collect::<Result<Vec<_>, _>>().map_err(Failure::new)?;
-    let wanted = SETTINGS.into_iter().filter(|(name, _)| patterns.iter().any(|glob| glob.matches(name.as_bytes())));
+    let wanted =
+        SETTINGS.into_iter().filter(|(name, _)| words.starting_at(2).any(|word| word == b"*" || is(word, name)));
     Ok(Value::Map(wanted.map(|(name, value)| (name, Value::bulk(value))).collect()))
 }
 

@@ -79,6 +79,7 @@ fn handshakes_are_accepted_and_an_unknown_command_gets_one_error() {
         ("CLIENT GETNAME|SELECT 0|SELECT 1|READONLY|GET a|HELLO 4|AUTH x|", "$2|me|+OK|-ERR|+OK|_|-NOPROTO|-ERR|"),
         ("INFO persistence|CONFIG GET save|", "=30|txt:# Persistence|loading:0||%1|$4|save|$0||"),
         ("COMMAND INFO mset nosuch|COMMAND DOCS|", "*2|*7|$4|mset|:-3|*1|+write|:1|:-1|:2|*0|_|-ERR|"),
+        ("COMMAND INFO publish|", "*1|*7|$7|publish|:3|*1|+pubsub|:0|:0|:0|*0|"),
         ("CLUSTER SLOTS|", "-ERR This instance has cluster support disabled; start the servers with --redis-cluster|"),
         ("*2|$6|x|+OK|$1|a|GET|PING|", r#"-ERR unknown command "x\r\n+OK"|-ERR wrong number|+PONG|"#),
     ] {
