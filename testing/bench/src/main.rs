@@ -4,11 +4,14 @@
 mod etcd;
 mod figures;
 mod interfaces;
+#[cfg(feature = "peers")]
+mod nats;
 mod process;
 mod registry;
 mod resp;
 mod ring;
 mod scale;
+mod topics;
 mod valkey;
 
 use anyhow::{Result, ensure};
@@ -29,6 +32,8 @@ enum Suite {
     HandOff,
     /// Writes, reads and failover through the Rust client, beside etcd
     Registry,
+    /// Publishing and delivery, beside NATS JetStream
+    Topics,
     /// Load, restart, enter, exit and dump
     Scale,
     /// Latency during snapshots and hand-offs
@@ -63,6 +68,7 @@ async fn main() -> Result<()> {
                 Suite::Get => resp::get(figures, &names)?,
                 Suite::HandOff => resp::hand_off(figures, &names)?,
                 Suite::Registry => registry::compare(figures, &names).await?,
+                Suite::Topics => topics::compare(figures, &names).await?,
                 Suite::Scale => scale::life_cycle(figures, &names).await?,
                 Suite::Tails => scale::tails(figures, &names).await?,
                 Suite::Sizes => scale::sizes(figures, &names).await?,
