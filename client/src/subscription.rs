@@ -5,13 +5,14 @@ use futures_util::FutureExt;
 use namering_common::op::{Op, Reply};
 use namering_common::position::Position;
 use namering_common::topic::{TopicId, TopicOp, TopicReply};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::names::owned;
 use crate::wait::{RENEW_EVERY, Waits};
 use crate::{Client, Error, Route, Sequence, Start};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub sequence: Sequence,
     /// When it was published, in milliseconds since the Unix epoch by the ring's clock. It never falls.

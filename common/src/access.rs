@@ -4,6 +4,7 @@
 //! A server's certificate carries [`SERVER_NAME`] instead of an address, so servers may move.
 
 use std::io;
+use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,10 +31,25 @@ pub struct BadCredentials {
 /// This machine, allowed to listen on any address.
 struct OpenHost(Option<Tls>);
 
+#[derive(Clone)]
 struct Tls {
     connector: TlsConnector,
     acceptor: TlsAcceptor,
     role: Role,
+    /// The side that connects is the TLS server.
+    for_callbacks: bool,
+}
+
+impl Tls {
+    /// Also gives the role of the other side.
+    async fn secure(&self, stream: Stream, as_server: bool) -> io::Result<(Stream, Role)> {
+        if !as_server {
+            return Ok((Box::new(self.connector.connect(server_name(), stream).await?), Role::Server));
+        }
+        let stream = self.acceptor.accept(stream).await?;
+        let role = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map_or(Role::Client, role_of);
+        Ok((Box::new(stream), role))
+    }
 }
 
 fn server_name() -> ServerName<'static> {
@@ -49,10 +65,20 @@ fn role_of(certificate: &CertificateDer) -> Role {
 /// This machine. With `credentials`, every connection in and out uses mutual TLS. Without them it listens
 /// only on loopback, unless `insecure` lets anyone who reaches the port read, write and act as a server.
 pub fn host(credentials: Option<&Path>, insecure: bool) -> Result<Arc<dyn Host>, BadCredentials> {
+    open_host(credentials, insecure, false)
+}
+
+/// As [`host`], for connections from a server back to a client. The client listens, and accepts only a server
+/// of its ring.
+pub fn callback_host(credentials: Option<&Path>, insecure: bool) -> Result<Arc<dyn Host>, BadCredentials> {
+    open_host(credentials, insecure, true)
+}
+
+fn open_host(credentials: Option<&Path>, insecure: bool, for_callbacks: bool) -> Result<Arc<dyn Host>, BadCredentials> {
     let read = |path: &Path| read_credentials(path).map_err(|cause| BadCredentials { path: path.into(), cause });
     Ok(match credentials.map(read).transpose()? {
         None if !insecure => Arc::new(TcpHost),
-        tls => Arc::new(OpenHost(tls)),
+        tls => Arc::new(OpenHost(tls.map(|tls| Tls { for_callbacks, ..tls }))),
     })
 }
 
@@ -82,7 +108,7 @@ fn read_credentials(path: &Path) -> Result<Tls, Box<dyn std::error::Error + Send
     let server = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let server = server.with_client_cert_verifier(verifier);
     let server = server.with_single_cert(vec![own], key)?;
-    Ok(Tls { connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), role })
+    Ok(Tls { connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), role, for_callbacks: false })
 }
 
 impl Host for OpenHost {
@@ -90,10 +116,10 @@ impl Host for OpenHost {
         Box::pin(async move {
             let stream = TcpHost.connect(address).await?;
             let Some(tls) = &self.0 else { return Ok(stream) };
-            let stream = tls.connector.connect(server_name(), stream).await.map_err(|cause| {
+            let (stream, _) = tls.secure(stream, tls.for_callbacks).await.map_err(|cause| {
                 io::Error::other(format!("TLS failed ({cause}); both sides need credentials of the same ring"))
             })?;
-            Ok(Box::new(stream) as Stream)
+            Ok(stream)
         })
     }
 
@@ -101,10 +127,10 @@ impl Host for OpenHost {
         Box::pin(async move {
             Ok(match &self.0 {
                 None => Box::new(TcpListener::bind(address).await?) as _,
-                Some(Tls { role: Role::Client, .. }) => {
+                Some(Tls { role: Role::Client, for_callbacks: false, .. }) => {
                     return Err(io::Error::other("a client's credentials cannot act as a server's; use server.pem"));
                 }
-                Some(tls) => Box::new(TlsListener(TcpListener::bind(address).await?, tls.acceptor.clone())) as _,
+                Some(tls) => Box::new(TlsListener(TcpListener::bind(address).await?, tls.clone())) as _,
             })
         })
     }
@@ -118,17 +144,17 @@ impl Host for OpenHost {
     }
 }
 
-struct TlsListener(TcpListener, TlsAcceptor);
+struct TlsListener(TcpListener, Tls);
 
 impl Listener for TlsListener {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>> {
+        Box::pin(async { Ok(self.accept_from().await?.0) })
+    }
+
+    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
         Box::pin(async {
-            let (arrival, acceptor) = (Listener::accept(&mut self.0).await?, self.1.clone());
-            Ok(Box::pin(async move {
-                let stream = acceptor.accept(arrival.await?.0).await?;
-                let role = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map_or(Role::Client, role_of);
-                Ok((Box::new(stream) as Stream, role))
-            }) as _)
+            let ((arrival, peer), tls) = (self.0.accept_from().await?, self.1.clone());
+            Ok((Box::pin(async move { tls.secure(arrival.await?.0, !tls.for_callbacks).await }) as _, peer))
         })
     }
 

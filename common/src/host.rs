@@ -1,6 +1,7 @@
 //! The seam between namering and the machine's network, wall clock and randomness.
 
 use std::io;
+use std::net::IpAddr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
@@ -24,6 +25,11 @@ pub type Arrival = BoxFuture<'static, io::Result<(Stream, Role)>>;
 pub trait Listener: Send {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>>;
     fn port(&self) -> u16;
+
+    /// As `accept`, with the caller's address.
+    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
+        Box::pin(async { Err(io::ErrorKind::Unsupported.into()) })
+    }
 }
 
 pub trait Host: Send + Sync + 'static {
@@ -65,9 +71,13 @@ impl Host for TcpHost {
 
 impl Listener for TcpListener {
     fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>> {
+        Box::pin(async { Ok(self.accept_from().await?.0) })
+    }
+
+    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
         Box::pin(async {
-            let (stream, _) = TcpListener::accept(self).await?;
-            Ok(Box::pin(async { Ok((unbuffered(stream)?, Role::Server)) }) as _)
+            let (stream, peer) = TcpListener::accept(self).await?;
+            Ok((Box::pin(async { Ok((unbuffered(stream)?, Role::Server)) }) as _, peer.ip().to_canonical()))
         })
     }
 

@@ -1,9 +1,10 @@
-//! Expiry, watches and topics on a ring of real servers.
+//! Expiry, watches, topics and multicast on a ring of real servers.
 //!
 //! The lab's calls block the test's own thread, so whatever must go on meanwhile is spawned.
 
 mod commands;
 mod expiry;
+mod multicast;
 mod topics;
 mod watches;
 
