@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
+use crate::wait::Held;
+
 /// A server in the client's own process, which it reaches without a socket.
 pub trait LocalServer: Send + Sync + 'static {
     /// Its ID and map, while it is in the ring.
@@ -26,6 +28,7 @@ pub trait LocalServer: Send + Sync + 'static {
 
 pub(crate) struct Ring {
     pub host: Arc<dyn Host>,
+    pub held: Held,
     links: Links,
     seeds: Vec<String>,
     local: Option<Arc<dyn LocalServer>>,
@@ -69,7 +72,7 @@ impl Ring {
         };
         greeter.0.get_or_init(|| directions.map.ring);
         let (map, clock) = (Mutex::new(Arc::new(directions.map)), Mutex::new((directions.now_ms, Instant::now())));
-        Ok(Ring { host, links, seeds, local, home: directions.server, map, clock })
+        Ok(Ring { host, held: Held::default(), links, seeds, local, home: directions.server, map, clock })
     }
 
     pub fn map(&self) -> Arc<RingMap> {

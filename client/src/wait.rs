@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Shared, WeakShared};
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use namering_common::codec;
 use namering_common::limits::LEASE_MS;
 use namering_common::message::{Answers, Batch, BatchResult, Refusal, Request};
 use namering_common::op::{Op, Reply};
 use namering_common::position::{Position, ServerId};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Error;
@@ -35,6 +37,21 @@ struct Spot {
 }
 
 type Round = (ServerId, Vec<(Spot, BatchResult)>);
+
+type Attempt = BoxFuture<'static, Result<Answers, Refusal>>;
+
+/// A client's unanswered attempts, by their encoded server and request.
+#[derive(Default)]
+pub(crate) struct Held(Mutex<BTreeMap<Vec<u8>, WeakShared<Attempt>>>);
+
+/// Takes an attempt out of [`Held`] when it is answered or abandoned.
+struct Holding(Arc<Ring>, Vec<u8>);
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        self.0.held.0.lock().remove(&self.1);
+    }
+}
 
 pub(crate) struct Waits {
     ring: Arc<Ring>,
@@ -94,7 +111,7 @@ impl Waits {
                 if pause_ms > 0 {
                     sleep(Duration::from_millis(pause_ms)).await;
                 }
-                let results = match attempt(&ring, server, request).await {
+                let results = match shared_attempt(&ring, server, request).await {
                     Ok(answers) if answers.results.len() == spots.len() => answers.results,
                     Ok(_) => vec![Err(Refusal::Unsure("the reply does not fit the request".into())); spots.len()],
                     Err(refusal) => vec![Err(refusal); spots.len()],
@@ -103,6 +120,24 @@ impl Waits {
             }));
         }
     }
+}
+
+/// Readers that wait for the same thing share one request, and so the bytes of its answer.
+fn shared_attempt(ring: &Arc<Ring>, server: ServerId, request: Request) -> Shared<Attempt> {
+    let mut key = Vec::new();
+    codec::encode_into(&mut key, &(server, &request));
+    let mut held = ring.held.0.lock();
+    held.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
+        let holding = Holding(ring.clone(), key.clone());
+        let shared = async move {
+            let answers = attempt(&holding.0, server, request).await;
+            drop(holding);
+            answers
+        };
+        let shared = shared.boxed().shared();
+        held.extend(shared.downgrade().map(|weak| (key, weak)));
+        shared
+    })
 }
 
 /// Asks once, and fetches the map if the answer suggests that it has changed.

@@ -76,7 +76,7 @@ pub struct Ticket {
 /// The replies to a batch. Large ones cut it short: the operations without a reply did not run.
 pub type BatchResult = Result<Vec<Reply>, Refusal>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answers {
     pub results: Vec<BatchResult>,
     /// The servers visited, ending with the one that answered.

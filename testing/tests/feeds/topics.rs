@@ -123,6 +123,20 @@ async fn a_channel_lives_while_it_is_followed_and_a_volatile_topic_keeps_nothing
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_followers_of_one_client_share_the_bytes_of_a_message() {
+    let lab = Lab::default();
+    let _servers = lab.ring([0]);
+    let client = connect(&lab).await;
+    client.create_topic("big", Retention::Volatile).await.unwrap();
+    let mut followers = try_join_all((0..20).map(|_| client.follow("big", Start::Now))).await.unwrap();
+    let deliveries = try_join_all(followers.iter_mut().map(Subscription::next));
+    let (deliveries, _) =
+        soon(async { tokio::try_join!(deliveries, client.publish("big", vec![7; 1 << 20])) }).await.unwrap();
+    let body = &deliveries[0].messages[0].body;
+    assert!(body.len() == 1 << 20 && deliveries.iter().all(|other| other.messages[0].body.as_ptr() == body.as_ptr()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_bookmark_lets_only_one_of_two_publishers_through() {
     let lab = Lab::default();
     let _servers = lab.ring([0]);
