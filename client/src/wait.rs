@@ -1,4 +1,4 @@
-//! Waits for news at many positions, with one request held open at each server that has some of them.
+//! Waits for news at many positions, with requests held open at the servers that have them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub(crate) const RENEW_EVERY: Duration = Duration::from_millis(LEASE_MS / 4);
 /// Servers hold a request for less than this.
 const ATTEMPT_WAIT: Duration = Duration::from_secs(4);
 const REFRESH_WAIT: Duration = Duration::from_secs(1);
+/// One piece of news makes the server read, and the client ask again, every position of its request.
+const POSITIONS_PER_REQUEST: usize = 32;
 const LONGEST_PAUSE_MS: u64 = 128;
 
 #[derive(Clone, Copy)]
@@ -57,15 +59,22 @@ pub(crate) struct Waits {
     ring: Arc<Ring>,
     unasked: Vec<Spot>,
     rounds: FuturesUnordered<BoxFuture<'static, Round>>,
+    /// One outage fails many requests, and is not reported for each.
+    reported: Option<Instant>,
 }
 
 impl Waits {
     pub fn new(ring: Arc<Ring>, positions: impl IntoIterator<Item = Position>) -> Waits {
         let spot = |position| Spot { position, server: None, failures: 0, failing_since: None };
-        Waits { ring, unasked: positions.into_iter().map(spot).collect(), rounds: FuturesUnordered::new() }
+        Waits {
+            ring,
+            unasked: positions.into_iter().map(spot).collect(),
+            rounds: FuturesUnordered::new(),
+            reported: None,
+        }
     }
 
-    /// The next replies from one server, with news or without. Nothing is lost if this is cancelled or fails.
+    /// The replies to one request, with news or without. Nothing is lost if this is cancelled or fails.
     pub async fn next(&mut self, read: impl Fn(Position) -> Op) -> Result<Vec<(Position, Reply)>, Error> {
         self.ask(read);
         let (server, results) = self.rounds.next().await.expect("every position is being asked for");
@@ -81,9 +90,10 @@ impl Waits {
                 Err(refusal) => {
                     spot.failures += 1;
                     spot.server = Some(refusal.whom_to_ask_after(server));
-                    let overdue = now >= *spot.failing_since.get_or_insert(now) + PATIENCE;
+                    let since = *spot.failing_since.get_or_insert(now);
+                    let overdue = now >= since.max(self.reported.unwrap_or(since)) + PATIENCE;
                     if overdue || matches!(refusal, Refusal::Denied(_)) {
-                        (spot.failing_since, failure) = (None, Some(refusal));
+                        (self.reported, failure) = (Some(now), Some(refusal));
                     }
                     self.unasked.push(spot);
                 }
@@ -104,7 +114,10 @@ impl Waits {
             let pause_ms = (2u64.saturating_pow(spot.failures) / 4).min(LONGEST_PAUSE_MS);
             groups.entry((server, pause_ms)).or_default().push(spot);
         }
-        for ((server, pause_ms), spots) in groups {
+        let requests = groups
+            .iter()
+            .flat_map(|(key, spots)| spots.chunks(POSITIONS_PER_REQUEST).map(|some| (*key, some.to_vec())));
+        for ((server, pause_ms), spots) in requests {
             let batch = |spot: &Spot| Batch { position: spot.position, ticket: None, ops: vec![read(spot.position)] };
             let (ring, request) = (self.ring.clone(), Request::Wait(spots.iter().map(batch).collect()));
             self.rounds.push(Box::pin(async move {

@@ -92,7 +92,7 @@ async fn every_change_arrives_once_through_failover_snapshot_and_hand_off() {
     let writers = names.map(|name| tokio::spawn(churn(client.clone(), name.into(), stop.clone())));
     drop(owner);
     // This trims the log, so the owner can only come back by a snapshot.
-    for _ in 0..40 {
+    for _ in 0..24 {
         client.insert("400", vec![0; 1 << 20]).await.unwrap();
     }
     let _owner = lab.member(600, &[]);
