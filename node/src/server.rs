@@ -35,9 +35,18 @@ pub struct Server {
     pub(crate) node: Arc<Node>,
 }
 
+// The large futures are boxed so that they are compiled here, once, and not again in every caller's crate.
 impl Server {
     /// Listens, and resumes whatever `disk` holds.
-    pub async fn start(options: Options, host: Arc<dyn Host>, disk: Arc<dyn Disk>) -> Result<Server, Error> {
+    pub fn start(
+        options: Options,
+        host: Arc<dyn Host>,
+        disk: Arc<dyn Disk>,
+    ) -> BoxFuture<'static, Result<Server, Error>> {
+        Box::pin(Server::resume(options, host, disk))
+    }
+
+    async fn resume(options: Options, host: Arc<dyn Host>, disk: Arc<dyn Disk>) -> Result<Server, Error> {
         let Options { id, listen, advertise, contacts, max_memory_bytes } = options;
         let listener = host.listen(&listen).await.map_err(|cause| Error::Listen { address: listen.clone(), cause })?;
         let address = advertise.unwrap_or_else(|| {
@@ -100,8 +109,8 @@ impl Server {
     }
 
     /// Starts a new ring that holds `seed`. A crash part-way leaves no ring at all.
-    pub async fn found(&self, seed: Seed, data_fingerprint: Option<u64>) -> Result<(), Error> {
-        self.node.found_ring(seed, data_fingerprint).await
+    pub fn found(&self, seed: Seed, data_fingerprint: Option<u64>) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.node.found_ring(seed, data_fingerprint))
     }
 
     /// Waits until this server's arc can be served. The error says whom it waits for.
@@ -109,12 +118,12 @@ impl Server {
         self.node.ready(wait).await
     }
 
-    pub async fn enter(&self) -> Result<Entered, Error> {
-        self.node.enter().await
+    pub fn enter(&self) -> BoxFuture<'_, Result<Entered, Error>> {
+        Box::pin(self.node.enter())
     }
 
-    pub async fn exit(&self) -> Result<Exited, Error> {
-        self.node.exit().await
+    pub fn exit(&self) -> BoxFuture<'_, Result<Exited, Error>> {
+        Box::pin(self.node.exit())
     }
 
     /// At the bootstrap: has every name server hand its arc back and end.
@@ -128,8 +137,8 @@ impl Server {
     }
 
     /// Passes on leadership and stops, keeping this server's place in the ring.
-    pub async fn stop(&self) {
-        self.node.stop().await;
+    pub fn stop(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.node.stop())
     }
 
     /// A client in this process, whose walks start at this server.
