@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use namering_client::{Answer, Client, Error};
-use namering_common::op::{Op, Reply};
+use namering_common::op::{Op, Reply, Revision};
 use namering_common::position::Position;
 use porcupine_rs::{CheckResult, Operation};
 
@@ -61,6 +61,21 @@ impl History {
         let operation =
             Operation { client_id: None, call_time: call.order, return_time: end.order, op, metadata: None };
         self.positions.borrow_mut().entry(position).or_default().push(operation);
+    }
+
+    /// The revisions of the acknowledged writes to `name`.
+    pub fn revisions_written(&self, name: &[u8]) -> Vec<Revision> {
+        let positions = self.positions.borrow();
+        let calls = positions.get(&Position::of(name)).into_iter().flatten().map(|operation| &operation.op);
+        let outcomes = calls.flat_map(|call| match (&call.op, &call.reply) {
+            (Op::Step(step), Some(Reply::Step(outcome))) => vec![(step, outcome)],
+            (Op::Atomic { steps, .. }, Some(Reply::Atomic(Some(outcomes)))) => steps.iter().zip(outcomes).collect(),
+            _ => Vec::new(),
+        });
+        outcomes
+            .filter(|(step, _)| step.name == name)
+            .filter_map(|(_, outcome)| outcome.as_ref().ok()?.written)
+            .collect()
     }
 
     pub fn judge(&self) -> String {

@@ -6,6 +6,7 @@ mod cluster;
 mod disk;
 mod entropy;
 mod faults;
+mod feeds;
 mod history;
 mod host;
 mod losses;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use namering_client::{Action, Client, Condition, Entry, Error, Expiry, Route, Step};
 use namering_common::op::{Op, Reply};
@@ -18,6 +19,8 @@ use crate::history::History;
 
 /// Two, so that a partition can have clients on both sides.
 pub const CLIENT_HOSTS: [&str; 2] = ["client-a", "client-b"];
+/// Of the names that are judged.
+pub const PREFIX: &str = "{";
 const TAGS: usize = 4;
 const LONGEST_THOUGHT_MS: u64 = 120;
 /// Large enough for hand-offs to take several chunks and for logs to be trimmed.
@@ -27,9 +30,9 @@ const BULKY_WRITES: u32 = 40;
 const LONGEST_REQUEST_MS: u64 = 20_000;
 
 pub struct Workload {
-    history: History,
+    pub history: History,
     /// The names of each tag share a position.
-    tags: Vec<String>,
+    pub tags: Vec<String>,
     last_value: Cell<i64>,
     /// What some client last saw of each name, for conditions that stand a chance.
     seen: RefCell<BTreeMap<Bytes, Entry>>,
@@ -54,13 +57,22 @@ impl Workload {
             ending: Cell::new(false),
             busy_hosts: Cell::new(0),
         });
+        // Watches and bulk are costly, so only some runs have them.
+        let has_topic = one_in(3);
         for host in CLIENT_HOSTS {
             let (workload, addresses) = (workload.clone(), cluster.addresses.clone());
             cluster.sim.client(host, async move {
                 let (shared, reading) = (connect(&addresses).await?, connect(&addresses).await?);
                 workload.busy_hosts.update(|hosts| hosts + 1);
-                let writers = [Route::Direct, Route::Walk].map(|route| workload.write(shared.routed(route)));
-                tokio::join!(join_all(writers), workload.read(reading), workload.write_bulk(&shared));
+                let roles = [
+                    (true, workload.write(shared.routed(Route::Direct)).boxed_local()),
+                    (true, workload.write(shared.routed(Route::Walk)).boxed_local()),
+                    (true, workload.read(reading).boxed_local()),
+                    (has_topic, workload.use_topic(&shared, host).boxed_local()),
+                    (one_in(12), workload.watch(&shared).boxed_local()),
+                    (one_in(32), workload.write_bulk(&shared).boxed_local()),
+                ];
+                join_all(roles.into_iter().filter_map(|(is_played, role)| is_played.then_some(role))).await;
                 workload.busy_hosts.update(|hosts| hosts - 1);
                 Ok(())
             });
@@ -91,12 +103,17 @@ impl Workload {
     }
 
     /// Waits a little, and says whether to go on.
-    async fn think(&self) -> bool {
+    pub async fn think(&self) -> bool {
         sleep(Duration::from_millis(fastrand::u64(..LONGEST_THOUGHT_MS))).await;
-        !self.ending.get()
+        !self.is_ending()
     }
 
-    fn tolerate<T>(&self, result: Result<T, Error>) -> Option<T> {
+    /// From then on the ring is healthy.
+    pub fn is_ending(&self) -> bool {
+        self.ending.get()
+    }
+
+    pub fn tolerate<T>(&self, result: Result<T, Error>) -> Option<T> {
         match result {
             Err(Error::Unavailable(_) | Error::OutcomeUnknown(_)) if self.expects_errors => None,
             result => Some(result.unwrap_or_else(|error| panic!("a client saw an error: {error}"))),
@@ -119,8 +136,8 @@ impl Workload {
         }
     }
 
-    async fn list(&self, client: &Client) -> Result<(), Error> {
-        let (call, mut listing, mut entries) = (self.history.now(), client.list("{", None), Vec::new());
+    pub async fn list(&self, client: &Client) -> Result<Vec<(Bytes, Entry)>, Error> {
+        let (call, mut listing, mut entries) = (self.history.now(), client.list(PREFIX, None), Vec::new());
         while let Some(entry) = listing.next().await? {
             entries.push(entry);
         }
@@ -131,7 +148,7 @@ impl Workload {
             let (position, op) = scan(&name);
             self.history.add(position, op, call, Some(Reply::Scan { entries, more: false }));
         }
-        Ok(())
+        Ok(entries)
     }
 
     async fn write(&self, client: Client) {
@@ -149,11 +166,8 @@ impl Workload {
         }
     }
 
-    /// In some runs, fills the logs. Nothing reads these values, but they move with the names that are read.
+    /// Fills the logs. Nothing reads these values, but they move with the names that are read.
     async fn write_bulk(&self, client: &Client) {
-        if !one_in(24) {
-            return;
-        }
         let (value, tags) = (vec![b'x'; BULKY_BYTES], &self.tags[..fastrand::usize(1..=TAGS)]);
         for _ in 0..BULKY_WRITES {
             if self.think().await && self.think().await {
