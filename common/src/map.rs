@@ -23,6 +23,8 @@ pub struct RingMap {
     pub transfer: Option<Transfer>,
     /// Groups that are new, until they reach full strength.
     pub foundings: BTreeMap<GroupId, Founding>,
+    /// The latest servers to ask to exit, so that one that missed the answer knows that it was not evicted.
+    pub exits: Vec<DiskId>,
 }
 
 /// Names the one replica that starts a group.
@@ -158,7 +160,15 @@ mod tests {
             down: down.contains(&number),
         };
         let members = ids.iter().map(|&number| (id(number), member(number))).collect();
-        RingMap { ring: 1, version: 1, directory: 5000, members, transfer: None, foundings: BTreeMap::new() }
+        RingMap {
+            ring: 1,
+            version: 1,
+            directory: 5000,
+            members,
+            transfer: None,
+            foundings: BTreeMap::new(),
+            exits: Vec::new(),
+        }
     }
 
     fn placed(map: &RingMap, group: GroupId) -> (Vec<u16>, usize) {

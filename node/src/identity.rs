@@ -190,7 +190,7 @@ impl Identity {
             saved.cards.retain(|&disk, card| map.member_on(card.id, disk).is_some());
             saved.founded.retain(|group| map.foundings.contains_key(group));
             (saved.standing, saved.map) = (Standing::Member, Some(map.clone()));
-        } else if last_phase == Some(Phase::Serving)
+        } else if (last_phase == Some(Phase::Serving) && !map.exits.contains(&saved.disk))
             || map.members.get(&self.id).is_some_and(|member| member.disk.is_none())
         {
             tracing::warn!("server {} was removed from the ring while it was away", self.id);

@@ -109,8 +109,8 @@ impl Node {
         let member =
             Member { address, redis_address, disk: Some(card.disk), group, phase: Phase::Serving, down: false };
         let members = BTreeMap::from([(card.id, member)]);
-        let map =
-            Arc::new(RingMap { ring, version: 1, directory, members, transfer: None, foundings: BTreeMap::new() });
+        let (transfer, foundings, exits) = Default::default();
+        let map = Arc::new(RingMap { ring, version: 1, directory, members, transfer, foundings, exits });
         let mut keeper = Machine::default();
         keeper.map = Some(map.clone());
         let replicas =
