@@ -54,7 +54,9 @@ fn main() -> ExitCode {
             ExitCode::from(u8::from(passed < count))
         }
         Arguments::Seed { seed, log, servers } => {
-            log.map(start_logging);
+            if let Some(targets) = log {
+                start_logging(targets);
+            }
             run_here(seed, servers.map(usize::from));
             ExitCode::SUCCESS
         }
