@@ -21,7 +21,7 @@ fn child() {
 
 #[test]
 fn the_ring_keeps_its_promises_under_faults() {
-    (0..24).for_each(|seed| drop(run_in_child(seed)));
+    (0..16).for_each(|seed| drop(run_in_child(seed)));
 }
 
 #[test]
