@@ -62,7 +62,7 @@ impl Node {
         if batches.is_empty() || batches.iter().any(|batch| batch.ticket.is_some()) {
             return Err(Refusal::Denied("only reads can wait".into()));
         }
-        let give_up = Instant::now() + HOLD;
+        let (give_up, mut last_quiet) = (Instant::now() + HOLD, None);
         loop {
             let (map, replicas) = (self.member_map()?, self.replicas.running());
             // Listening starts before the read, so that nothing slips in between.
@@ -72,11 +72,16 @@ impl Node {
             });
             let bells: Vec<_> = bells.collect();
             let answers = Box::pin(self.direct(batches.to_vec())).await?;
+            // A reader that heard only how each of its waits ended would take a run of hand-offs for an outage.
+            if let Some(served) = last_quiet.filter(|_| answers.results.iter().any(Result::is_err)) {
+                return Ok(served);
+            }
             let quiet = batches.iter().zip(&answers.results).all(|(batch, result)| is_quiet(batch, result));
             let may_wait = quiet && bells.len() == batches.len() && Instant::now() < give_up;
             if !may_wait || timeout_at(give_up, select_all(bells)).await.is_err() {
                 return Ok(answers);
             }
+            last_quiet = Some(answers);
         }
     }
 }
