@@ -28,9 +28,15 @@ pub enum Role {
 
 /// Runs a server until it ends.
 pub fn serve(options: &ServerOptions, plan: impl FnOnce() -> anyhow::Result<Plan>) -> ExitCode {
+    run(options, plan())
+}
+
+/// Not generic, so that the server is compiled once and not in each program.
+#[inline(never)]
+fn run(options: &ServerOptions, plan: anyhow::Result<Plan>) -> ExitCode {
     let console = Console::new(options.json);
     let logs = start_logging(&console);
-    let result = plan().and_then(|plan| {
+    let result = plan.and_then(|plan| {
         let runtime = options.runtime()?;
         let result = runtime.block_on(life::run(options, plan, &console));
         // A file that is still being read must not hold up the end.

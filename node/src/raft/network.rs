@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use namering_common::frame::{Channel, Frame};
 use namering_common::map::GroupId;
 use namering_common::message::Refusal;
@@ -25,8 +27,11 @@ use crate::state::{Head, Image, Piece, chunks};
 
 /// A peer that hangs is noticed much sooner, by its connection. This bounds one whose disk hangs.
 const CALL_WAIT: Duration = Duration::from_secs(5);
+const COMMIT_NEWS_WAIT: Duration = Duration::from_millis(1);
 /// The slowest disk on which installing a snapshot is still waited for.
 const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
+
+type Appended = Result<AppendResult<Types>, RPCError<Types>>;
 
 #[derive(Serialize, Deserialize)]
 pub enum RaftCall {
@@ -126,6 +131,40 @@ impl RaftNetworkV2<Types> for Wire {
             .lock()
             .insert(self.replica, Follower { vitals, heard: Some(Instant::now()), gone: false });
         Ok(result.map_err(Into::into))
+    }
+
+    /// openraft follows each commit with a message that only announces it. Under load the next entry is a
+    /// moment away and announces it too, so one exchange does for both.
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Appended>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let exchanges = stream::unfold(Some((self, requests.fuse(), option)), |state| async {
+            let (wire, mut requests, option) = state?;
+            let (mut request, mut results) = (requests.next().await?, Vec::new());
+            if request.entries.is_empty()
+                && wire
+                    .acknowledged
+                    .is_some_and(|last| Some(last) == request.prev_log_id.map(|prev| (request.vote, prev.index)))
+                && let Ok(Some(next)) = timeout(COMMIT_NEWS_WAIT, requests.next()).await
+            {
+                results.push(Ok(Ok(std::mem::replace(&mut request, next).prev_log_id)));
+            }
+            let result = wire.append_entries(request, option.clone()).await;
+            let succeeded = matches!(result, Ok(Ok(_)));
+            // Only a real acknowledgement may stand for the skipped message, because it renews the lease.
+            if succeeded || results.is_empty() {
+                results.push(result);
+            } else {
+                results = vec![Err(Unreachable::new(&Refusal::Unsure("an append failed".into())).into())];
+            }
+            Some((stream::iter(results), succeeded.then_some((wire, requests, option))))
+        });
+        Box::pin(async { Ok(exchanges.flatten().boxed()) })
     }
 
     async fn vote(

@@ -32,6 +32,7 @@ const COMMIT_WAIT: Duration = Duration::from_millis(1500);
 const QUEUED_PROPOSALS: usize = 1024;
 /// Whatever arrives while these are being committed shares the next entry.
 const ENTRIES_IN_FLIGHT: usize = 2;
+const COMPACTIONS_PER_UPKEEP: usize = 16;
 /// A snapshot is taken when the log outgrows both this and the state.
 const SNAPSHOT_AFTER_BYTES: u64 = 16 << 20;
 
@@ -72,6 +73,8 @@ struct Upkeep {
     snapshot_at_bytes: u64,
     /// The applied index at the last two rounds of upkeep, the older first.
     applied: [Option<u64>; 2],
+    /// The applied index at which nothing was left to compact.
+    compacted: Option<u64>,
 }
 
 impl Replica {
@@ -292,10 +295,26 @@ impl Replica {
         }
     }
 
+    /// Under writes, full pages would soon be split again.
+    async fn compact_in_a_lull(&self, applied: Option<u64>) {
+        let Upkeep { applied: [_, before], compacted, .. } = *self.upkeep.lock();
+        if before != applied || compacted == applied {
+            return;
+        }
+        for _ in 0..COMPACTIONS_PER_UPKEEP {
+            if !self.store.compact_some() {
+                self.upkeep.lock().compacted = applied;
+                return;
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
     /// To be called at a steady pace. Starts a snapshot when one is due.
     pub async fn keep_up(&self) {
         let (written_bytes, state_bytes) = (self.written_bytes(), self.machine().bytes() as u64);
         let applied = self.applied();
+        self.compact_in_a_lull(applied).await;
         let snapshot_due = {
             let mut upkeep = self.upkeep.lock();
             upkeep.applied = [upkeep.applied[1], applied];

@@ -56,6 +56,11 @@ impl Store {
         Ok(Arc::new(Store { disk, replica, state: RwLock::new(state), bells, file_open: true.into() }))
     }
 
+    /// Packs the names of a few positions more tightly. What the state means does not change.
+    pub fn compact_some(&self) -> bool {
+        self.state.write().machine.compact_some()
+    }
+
     pub async fn close(&self) {
         *self.file_open.lock().await = false;
     }
@@ -124,7 +129,12 @@ impl RaftStateMachine<Types> for Arc<Store> {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
+        let mut is_first = true;
         while let Some((entry, responder)) = entries.try_next().await? {
+            // One entry can hold thousands of writes, and a replay of many must not keep heartbeats waiting.
+            if !std::mem::take(&mut is_first) {
+                tokio::task::yield_now().await;
+            }
             let (applied, news) = {
                 let mut state = self.state.write();
                 (state.apply(entry), std::mem::take(&mut state.machine.news))
@@ -133,8 +143,6 @@ impl RaftStateMachine<Types> for Arc<Store> {
             if let Some(responder) = responder {
                 responder.send(applied);
             }
-            // One entry can hold thousands of writes, and a replay of many must not keep heartbeats waiting.
-            tokio::task::yield_now().await;
         }
         Ok(())
     }

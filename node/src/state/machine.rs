@@ -15,6 +15,7 @@ use super::step::Moment;
 
 /// Bounds the time that one log entry takes to apply.
 const EXPIRIES_PER_SWEEP: usize = 2000;
+const COMPACTED_BYTES_AT_ONCE: usize = 2 << 20;
 /// Once the watched changes of a group take this much, a busy position keeps only its share of as much again.
 const HISTORY_BYTES: usize = 32 << 20;
 
@@ -121,6 +122,21 @@ impl Machine {
     pub fn recount(&mut self) {
         self.bytes = self.slots.iter().map(|slot| slot.shelf.bytes()).sum();
         self.history_bytes = self.slots.iter().map(|slot| slot.shelf.history.change_bytes()).sum();
+    }
+
+    /// Compacts ragged tables, up to a bounded amount of work. False if there were none.
+    pub fn compact_some(&mut self) -> bool {
+        let mut done_bytes = 0;
+        for table in self.slots.iter_mut().map(|slot| &mut slot.shelf.table).filter(|table| table.is_ragged()) {
+            if done_bytes < COMPACTED_BYTES_AT_ONCE {
+                table.compact();
+                done_bytes += table.bytes();
+            }
+        }
+        if done_bytes > 0 {
+            self.recount();
+        }
+        done_bytes > 0
     }
 
     pub fn needs_sweep(&self, now_ms: u64) -> bool {

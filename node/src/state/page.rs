@@ -5,14 +5,16 @@
 //! record: name length u16, top bit set if it expires | revision u64 | [deadline u64] | name | value
 //! ```
 
+use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
 use namering_common::limits::MAX_NAME_BYTES;
 use namering_common::op::Revision;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Only a page with one record is larger.
-const PAGE_BYTES: usize = 4096;
+/// 4 KiB with its reference counts. Only a page with one record is larger.
+const PAGE_BYTES: usize = 4096 - 16;
 const MAX_RECORDS: usize = 64;
 const EXPIRES: u16 = 1 << 15;
 
@@ -25,6 +27,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    #[inline]
     fn parse(bytes: &'a [u8]) -> Option<Record<'a>> {
         let (length, rest) = bytes.split_first_chunk()?;
         let (revision, mut rest) = rest.split_first_chunk()?;
@@ -63,32 +66,105 @@ fn tag(name: &[u8]) -> u8 {
     (mix(mix(hash, last), 0) >> 21) as u8
 }
 
+struct Builder<'a> {
+    out: &'a mut [u8],
+    count: usize,
+    index: usize,
+    start: usize,
+}
+
+impl Builder<'_> {
+    fn list(&mut self, tag: u8, start: usize) {
+        self.out[1 + self.index] = tag;
+        self.out[1 + self.count + 2 * self.index..][..2].copy_from_slice(&(start as u16).to_le_bytes());
+        self.index += 1;
+    }
+
+    fn add(&mut self, record: &Record) {
+        self.list(tag(record.name), self.start);
+        record.write(&mut self.out[self.start..]);
+        self.start += record.size();
+    }
+
+    fn copy(&mut self, from: &Page, indexes: Range<usize>) {
+        let extent = from.extent(&indexes);
+        indexes.for_each(|index| self.list(from.0[1 + index], self.start + from.start(index) - extent.start));
+        self.out[self.start..][..extent.len()].copy_from_slice(&from.0[extent.clone()]);
+        self.start += extent.len();
+    }
+}
+
 /// Never empty.
 #[derive(Clone, Debug)]
 pub struct Page(Arc<[u8]>);
 
 impl Page {
-    /// Packs sorted `records` into as many pages as they need.
+    /// A page with room for `count` records of `record_bytes` in all, which `fill` writes.
+    fn build(count: usize, record_bytes: usize, fill: impl FnOnce(&mut Builder)) -> Page {
+        let mut page: Arc<[u8]> = std::iter::repeat_n(0, 1 + 3 * count + record_bytes).collect();
+        let out = Arc::make_mut(&mut page);
+        out[0] = count as u8;
+        fill(&mut Builder { out, count, index: 0, start: 1 + 3 * count });
+        Page(page)
+    }
+
+    fn fits(count: usize, record_bytes: usize) -> bool {
+        count <= 1 || (count <= MAX_RECORDS && 1 + 3 * count + record_bytes <= PAGE_BYTES)
+    }
+
+    /// Packs sorted `records` into as many pages as they need, leaving room in each to grow.
     pub fn pack(records: &[Record], emit: &mut impl FnMut(Page)) {
-        let count = records.len();
-        let bytes = 1 + records.iter().map(|record| 3 + record.size()).sum::<usize>();
-        if count > MAX_RECORDS || (count > 1 && bytes > PAGE_BYTES) {
-            let (low, high) = records.split_at(count / 2);
+        let bytes = records.iter().map(Record::size).sum();
+        if !Page::fits(records.len(), bytes) {
+            let (low, high) = records.split_at(records.len() / 2);
             Page::pack(low, emit);
             Page::pack(high, emit);
-        } else if count > 0 {
-            let mut page: Arc<[u8]> = std::iter::repeat_n(0, bytes).collect();
-            let out = Arc::make_mut(&mut page);
-            out[0] = count as u8;
-            let mut start = 1 + 3 * count;
-            for (index, record) in records.iter().enumerate() {
-                out[1 + index] = tag(record.name);
-                out[1 + count + 2 * index..][..2].copy_from_slice(&(start as u16).to_le_bytes());
-                record.write(&mut out[start..]);
-                start += record.size();
-            }
-            emit(Page(page));
+        } else if !records.is_empty() {
+            emit(Page::build(records.len(), bytes, |page| records.iter().for_each(|record| page.add(record))));
         }
+    }
+
+    /// Packs sorted `records` into the fewest pages.
+    pub fn pack_full<'a>(records: impl Iterator<Item = Record<'a>>, emit: &mut impl FnMut(Page)) {
+        let (mut run, mut bytes) = (Vec::new(), 0);
+        for record in records {
+            if !Page::fits(run.len() + 1, bytes + record.size()) {
+                Page::pack(&run, emit);
+                run.clear();
+                bytes = 0;
+            }
+            bytes += record.size();
+            run.push(record);
+        }
+        Page::pack(&run, emit);
+    }
+
+    /// A copy with `record` in place of those at `replaced`, or `None` if that is not one page.
+    pub fn splice(&self, replaced: Range<usize>, record: Option<&Record>) -> Option<Page> {
+        let (before, after) = (0..replaced.start, replaced.end..self.count());
+        let count = before.len() + after.len() + usize::from(record.is_some());
+        let bytes = self.extent(&before).len() + self.extent(&after).len() + record.map_or(0, Record::size);
+        (count > 0 && Page::fits(count, bytes)).then(|| {
+            Page::build(count, bytes, |page| {
+                page.copy(self, before);
+                record.inspect(|record| page.add(record));
+                page.copy(self, after);
+            })
+        })
+    }
+
+    /// The indexes of the records called `name`: one, or none at the place where it belongs.
+    pub fn place_of(&self, name: &[u8]) -> Range<usize> {
+        let (mut low, mut high) = (0, self.count());
+        while low < high {
+            let middle = (low + high) / 2;
+            match self.record(middle).name.cmp(name) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return middle..middle + 1,
+                Ordering::Greater => high = middle,
+            }
+        }
+        low..low
     }
 
     pub fn count(&self) -> usize {
@@ -99,12 +175,24 @@ impl Page {
         self.0.len()
     }
 
-    fn span(&self, index: usize) -> std::ops::Range<usize> {
+    /// Where the record at `index` starts, or the end of the page.
+    #[inline]
+    fn start(&self, index: usize) -> usize {
         let starts = self.0[1 + self.count()..1 + 3 * self.count()].as_chunks().0;
-        let start = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
-        start(&starts[index])..starts.get(index + 1).map_or(self.0.len(), start)
+        starts.get(index).map_or(self.0.len(), |bytes| u16::from_le_bytes(*bytes).into())
     }
 
+    #[inline]
+    fn extent(&self, indexes: &Range<usize>) -> Range<usize> {
+        self.start(indexes.start)..self.start(indexes.end)
+    }
+
+    #[inline]
+    fn span(&self, index: usize) -> Range<usize> {
+        self.extent(&(index..index + 1))
+    }
+
+    #[inline]
     pub fn record(&self, index: usize) -> Record<'_> {
         Record::parse(&self.0[self.span(index)]).expect("a page is checked when it is made")
     }

@@ -19,7 +19,7 @@ use super::topics::Topics;
 
 #[derive(Default)]
 pub struct Shelf {
-    table: Table,
+    pub(super) table: Table,
     revision: Revision,
     /// An index of the table's deadlines.
     deadlines: BTreeSet<(u64, Bytes)>,

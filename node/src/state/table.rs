@@ -9,6 +9,8 @@ use super::page::{Page, Record};
 
 /// The index entry and allocation header of a page.
 const PAGE_OVERHEAD_BYTES: usize = 96;
+/// Compacting more than this at once would hold up requests.
+const LARGEST_COMPACTED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Table {
@@ -16,6 +18,8 @@ pub struct Table {
     pages: BTreeMap<SmallVec<[u8; 24]>, Page>,
     names: usize,
     bytes: usize,
+    /// Pages that were made or changed size since the last compaction.
+    reshapes: usize,
 }
 
 impl Table {
@@ -24,7 +28,7 @@ impl Table {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.pages.len() * PAGE_OVERHEAD_BYTES
     }
 
     pub fn pages(&self) -> impl Iterator<Item = &Page> {
@@ -50,48 +54,61 @@ impl Table {
     }
 
     pub fn put(&mut self, record: Record) {
-        let mut below = self.pages.range_mut::<[u8], _>((Unbounded, Included(record.name)));
-        let page = match below.next_back() {
+        self.change(record.name, Some(record));
+    }
+
+    pub fn remove(&mut self, name: &[u8]) {
+        self.change(name, None);
+    }
+
+    fn change(&mut self, name: &[u8], record: Option<Record>) {
+        let page = match self.pages.range_mut::<[u8], _>((Unbounded, Included(name))).next_back() {
             Some((_, page)) => Some(page),
             None => self.pages.values_mut().next(),
         };
-        let Some(page) = page else { return Page::pack(&[record], &mut |page| self.add_page(page)) };
-        if let Some((index, _)) = page.find(record.name)
+        let Some(page) = page else { return Page::pack(record.as_slice(), &mut |page| self.add_page(page)) };
+        if let Some((record, (index, _))) = record.zip(page.find(name))
             && page.overwrite(index, &record)
         {
             return;
         }
-        let page = page.clone();
-        let mut records: SmallVec<[Record; 32]> = page.records().collect();
-        match records.binary_search_by(|other| other.name.cmp(record.name)) {
-            Ok(index) => records[index] = record,
-            Err(index) => records.insert(index, record),
-        }
-        self.replace(&page, &records);
-    }
-
-    pub fn remove(&mut self, name: &[u8]) {
-        if let Some(page) = self.page_of(name).cloned() {
-            let records: SmallVec<[Record; 32]> = page.records().filter(|record| record.name != name).collect();
-            self.replace(&page, &records);
-        }
-    }
-
-    fn replace(&mut self, old: &Page, records: &[Record]) {
-        let first = old.record(0).name;
-        // If the first name stays, the new page takes the old one's place in the index.
-        if records.first().is_none_or(|record| record.name != first) {
-            self.pages.remove(first);
-        }
+        self.reshapes += 1;
+        let (place, old) = (page.place_of(name), page.clone());
         self.names -= old.count();
-        self.bytes -= old.bytes() + PAGE_OVERHEAD_BYTES;
-        Page::pack(records, &mut |page| self.add_page(page));
+        self.bytes -= old.bytes();
+        // A page that keeps its first name keeps its place in the index.
+        if place.start > 0
+            && let Some(new) = old.splice(place.clone(), record.as_ref())
+        {
+            self.names += new.count();
+            self.bytes += new.bytes();
+            *page = new;
+            return;
+        }
+        self.pages.remove(old.record(0).name);
+        let records: Vec<_> =
+            old.records().take(place.start).chain(record).chain(old.records().skip(place.end)).collect();
+        Page::pack(&records, &mut |page| self.add_page(page));
+    }
+
+    /// Whether changes have left the pages of uneven sizes, which wastes about a third of their memory.
+    pub fn is_ragged(&self) -> bool {
+        self.reshapes > self.names / 16 && self.pages.len() > 1 && self.bytes <= LARGEST_COMPACTED_BYTES
+    }
+
+    pub fn compact(&mut self) {
+        let mut pages = Vec::new();
+        Page::pack_full(self.pages().flat_map(Page::records), &mut |page| pages.push(page));
+        self.bytes = pages.iter().map(Page::bytes).sum();
+        self.pages = pages.into_iter().map(|page| (SmallVec::from_slice(page.record(0).name), page)).collect();
+        self.reshapes = 0;
     }
 
     /// Adds a page whose names overlap no other's.
     pub fn add_page(&mut self, page: Page) {
         self.names += page.count();
-        self.bytes += page.bytes() + PAGE_OVERHEAD_BYTES;
+        self.bytes += page.bytes();
+        self.reshapes += 1;
         self.pages.insert(SmallVec::from_slice(page.record(0).name), page);
     }
 }
@@ -113,6 +130,9 @@ mod tests {
         ) {
             let (mut table, mut model) = (Table::default(), BTreeMap::new());
             for (revision, (name, size)) in (0..).zip(&edits) {
+                if revision % 97 == 96 {
+                    table.compact();
+                }
                 match size {
                     Some(size) => {
                         let (value, deadline_ms) = (vec![revision as u8; *size], (revision % 3 == 0).then_some(revision));

@@ -249,6 +249,9 @@ impl Log {
                 if mark {
                     writer.mark(false)?;
                 }
+                if closed {
+                    writer.drop_padding()?;
+                }
                 Ok(writer)
             });
             writer = match synced.await {

@@ -90,6 +90,8 @@ impl Reader {
         if size < header.synced_bytes {
             return Err(damaged(name, format!("it has {size} of its {} bytes", header.synced_bytes)));
         }
+        // What follows in a sealed file is padding.
+        let size = if header.sealed { header.synced_bytes } else { size };
         Ok(Reader { file, header, offset: HEADER_BYTES, name: name.into(), size, body: Vec::new() })
     }
 

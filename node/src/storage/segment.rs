@@ -6,6 +6,9 @@ use super::disk::{self, Disk, File};
 use super::record::{HEADER_BYTES, Header, Reader, damaged};
 use crate::raft::ReplicaId;
 
+/// Small records overwrite zeros that were written ahead. Their sync then need not record a new file size.
+static PADDING: [u8; 256 << 10] = [0; _];
+
 pub fn file_name(replica: ReplicaId, segment: u32) -> String {
     format!("{replica:016x}.{segment:08}.log")
 }
@@ -36,6 +39,7 @@ pub struct Writer {
     file: Box<dyn File>,
     pub size: u64,
     marked_bytes: u64,
+    padded_bytes: u64,
 }
 
 impl Writer {
@@ -62,7 +66,15 @@ impl Writer {
                 // What a killed process wrote may still be only in the page cache.
                 file.truncate(size)?;
                 file.sync()?;
-                return Ok(Writer { replica, first_segment, segment, file, size, marked_bytes: header.synced_bytes });
+                return Ok(Writer {
+                    replica,
+                    first_segment,
+                    segment,
+                    file,
+                    size,
+                    marked_bytes: header.synced_bytes,
+                    padded_bytes: 0,
+                });
             }
         }
         unreachable!("a folder has fewer files than that")
@@ -74,14 +86,24 @@ impl Writer {
             self.mark(true)?;
             self.file = disk.open(&file_name(self.replica, segment))?;
             (self.segment, self.size, self.marked_bytes) = (segment, HEADER_BYTES, HEADER_BYTES);
+            self.padded_bytes = 0;
+        }
+        let end = self.size + bytes.len() as u64;
+        // If there is no room for padding, there may still be room for the records.
+        if end > self.padded_bytes && bytes.len() < PADDING.len() / 16 && self.file.write_at(&PADDING, end).is_ok() {
+            self.padded_bytes = end + PADDING.len() as u64;
         }
         if let Err(error) = self.file.write_at(bytes, self.size).and_then(|()| self.file.sync()) {
             // After a failed sync these bytes could be read back although they are not on the disk.
             let _ = self.file.truncate(self.size);
             return Err(error);
         }
-        self.size += bytes.len() as u64;
+        self.size = end;
         Ok(())
+    }
+
+    pub fn drop_padding(&self) -> io::Result<()> {
+        self.file.truncate(self.size)
     }
 
     pub fn is_marked(&self) -> bool {
