@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use namering_common::limits::{CHUNK_BYTES, MAX_OP_BYTES};
 use namering_common::message::{Batch, BatchResult, Refusal};
-use namering_common::op::{OVERHEAD_BYTES, Op, Rejection, Reply, Revision, Step};
+use namering_common::op::{Action, Condition, OVERHEAD_BYTES, Op, Rejection, Reply, Revision, Step};
 use namering_common::topic::TopicOp;
 use namering_common::watch::{self, ChangeKind};
 use serde::{Deserialize, Serialize};
@@ -113,8 +113,12 @@ impl Shelf {
         if !guards.iter().all(|(name, when)| holds(when, self.live(name, now_ms))) {
             return Some(Reply::Atomic(None));
         }
-        let lacks_room =
-            |step: &Step| matches!(decide(step, self.live(&step.name, now_ms), moment), Err(Rejection::MemoryFull));
+        let lacks_room = |step: &Step| {
+            // An earlier step may make its condition hold.
+            let step = Step { when: Condition::Always, fetch: false, ..step.clone() };
+            !matches!(step.action, Action::Expire(_))
+                && matches!(decide(&step, self.live(&step.name, now_ms), moment), Err(Rejection::MemoryFull))
+        };
         if moment.memory_full && steps.iter().any(lacks_room) {
             return Some(Reply::Rejected(Rejection::MemoryFull));
         }
@@ -167,6 +171,8 @@ impl Shelf {
 
     fn run_one(&mut self, op: &Op, moment: Moment) -> Reply {
         let refusal = self.refuse_atomic(op, moment);
+        // A batch that was let in runs whole, though one step may free the room that the next takes again.
+        let moment = Moment { memory_full: moment.memory_full && !matches!(op, Op::Atomic { .. }), ..moment };
         let mut run = |step: &Step| {
             let stored = self.table.get(&step.name);
             let mut old_deadline_ms = stored.and_then(|record| record.deadline_ms);

@@ -100,3 +100,16 @@ fn a_batch_runs_whole_or_not_at_all_and_once_if_retried() {
     let spread = Op::Atomic { guards: vec![("elsewhere".into(), Condition::Absent)], steps: Vec::new() };
     assert_eq!(spread.check(home()), Err(Rejection::CrossPosition));
 }
+
+#[test]
+fn a_batch_at_the_memory_limit_runs_whole_or_not_at_all() {
+    for (value, left) in [("new", "new"), ("larger", "old")] {
+        let mut group = Group::new();
+        group.step(put("{t}a", "old", Expiry::Never));
+        group.memory_full = true;
+        let steps = vec![Step::new("{t}a", Action::Delete), put("{t}a", value, Expiry::Never).when(Condition::Absent)];
+        let reply = group.run(Op::Atomic { guards: Vec::new(), steps });
+        assert_eq!(reply == Reply::Rejected(Rejection::MemoryFull), left == "old");
+        assert_eq!(group.value("{t}a"), Some(left.into()));
+    }
+}
