@@ -48,13 +48,24 @@ impl Receipt {
     }
 }
 
-/// Answers `ops` in order, stopping early if the replies grow large.
+/// The size of the stored values that `op` copied to renew them.
+fn renewed_bytes(op: &Op, reply: &Reply) -> usize {
+    let results = match reply {
+        Reply::Step(result) => std::slice::from_ref(result),
+        Reply::Atomic(Some(results)) => results,
+        _ => &[],
+    };
+    let renewals = op.steps().iter().zip(results).filter(|(step, _)| matches!(step.action, Action::Expire(_)));
+    renewals.filter_map(|(_, result)| Some(result.as_ref().ok()?.before.as_ref()?.value_bytes as usize)).sum()
+}
+
+/// Answers `ops` in order, stopping early if the replies or the work grow large.
 fn answer_some(ops: &[Op], mut answer: impl FnMut(&Op) -> Reply) -> Vec<Reply> {
     let mut replies = Vec::with_capacity(ops.len());
     let mut bytes = 0;
     for op in ops {
         let reply = answer(op);
-        bytes += reply.weight();
+        bytes += reply.weight() + renewed_bytes(op, &reply);
         replies.push(reply);
         if bytes >= CHUNK_BYTES {
             break;
@@ -124,15 +135,19 @@ impl Shelf {
         }
         // A step may fetch the stored value or one that an earlier step put, whichever is larger.
         let mut sizes = BTreeMap::new();
-        let mut fetched_bytes = 0;
+        let (mut fetched_bytes, mut recopied_bytes) = (0, 0);
         for step in steps {
+            // A renewal copies the value, so a short batch that repeats one could stall the whole group.
+            if matches!(step.action, Action::Expire(_)) {
+                recopied_bytes += sizes.get(&step.name).unwrap_or(&0);
+            }
             let size = sizes
                 .entry(&step.name)
                 .or_insert_with(|| self.live(&step.name, now_ms).map_or(0, |record| record.value.len()));
             fetched_bytes += if step.fetch { *size } else { 0 };
             *size = step.value().len().max(*size);
         }
-        (fetched_bytes > MAX_OP_BYTES).then_some(Reply::Rejected(Rejection::BatchTooLarge))
+        (fetched_bytes.max(recopied_bytes) > MAX_OP_BYTES).then_some(Reply::Rejected(Rejection::BatchTooLarge))
     }
 
     fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: u32, values: bool, now_ms: u64) -> Reply {

@@ -99,6 +99,7 @@ pub fn decide<'a>(
 
 /// Accepts a number only as it would be printed: no plus sign, padding or spaces.
 pub fn whole_number(bytes: &[u8]) -> Option<i64> {
-    let plain = matches!(bytes, [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
+    let plain = bytes.len() <= "-9223372036854775808".len()
+        && matches!(bytes, [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..]);
     plain.then(|| str::from_utf8(bytes).ok()?.parse().ok())?
 }

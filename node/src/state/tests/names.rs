@@ -113,3 +113,19 @@ fn a_batch_at_the_memory_limit_runs_whole_or_not_at_all() {
         assert_eq!(group.value("{t}a"), Some(left.into()));
     }
 }
+
+#[test]
+fn a_short_request_cannot_have_a_large_value_copied_many_times() {
+    let mut group = Group::new();
+    group.step(put("{t}a", vec![0; 1 << 20], Expiry::Never));
+    let renewal = Step::new("{t}a", Action::Expire(Expiry::AfterMs(100)));
+    let mut renew = |times| group.run(Op::Atomic { guards: Vec::new(), steps: vec![renewal.clone(); times] });
+    assert!(matches!(renew(5), Reply::Atomic(Some(_))));
+    assert_eq!(renew(6), Reply::Rejected(Rejection::BatchTooLarge));
+
+    // The client sends again whatever is left unanswered.
+    let ticket = Some(Ticket { client: 2, sequence: 0, deadline_ms: group.now_ms });
+    let batches = vec![Batch { position: home(), ticket, ops: vec![Op::Step(renewal); 100] }];
+    let applied = group.machine.apply(&Command::Run { time_ms: group.now_ms, memory_full: false, batches });
+    assert!(matches!(applied, Applied::Ran(results) if results[0].as_ref().unwrap().len() == 1));
+}
