@@ -198,7 +198,10 @@ impl Shelf {
                 if let Some(due_ms) = old_deadline_ms.take_if(|due_ms| *due_ms <= moment.now_ms) {
                     self.expire(&step.name, due_ms, moment.now_ms);
                 }
-                self.announce(&step.name, kind_of(step, &outcome, &change), change.value(), moment.now_ms);
+                // Setting an absent name with a deadline that has passed leaves it absent.
+                if outcome.before.is_some() || change.value().is_some() {
+                    self.announce(&step.name, kind_of(step, &outcome, &change), change.value(), moment.now_ms);
+                }
                 outcome.written = Some(self.write(&step.name, old_deadline_ms, change));
             }
             Ok(outcome)

@@ -85,3 +85,13 @@ fn one_prefix_too_many_is_refused() {
     assert!((0..MAX_WATCHED_PREFIXES).chain([0]).all(|number| matches!(watch(number), Reply::Changes { .. })));
     assert_eq!(watch(MAX_WATCHED_PREFIXES), Reply::Rejected(Rejection::TooManyWatches));
 }
+
+#[test]
+fn a_name_that_never_lived_is_not_said_to_expire() {
+    let mut group = Group::new();
+    let start = watch(&mut group, "{t}");
+    for expiry in [Expiry::AtMs(1), Expiry::Never, Expiry::AtMs(1)] {
+        group.step(put("{t}a", "1", expiry));
+    }
+    assert_eq!(kinds(&mut group, "{t}", start).unwrap(), [Created, Expired]);
+}
