@@ -9,7 +9,7 @@ use super::handshake::{self, Caller};
 use super::local::LocalReads;
 use super::request::Words;
 use super::transaction::Transaction;
-use super::value::{Failure, Output, Protocol, Value};
+use super::value::{Failure, Output, Protocol, Value, is};
 
 /// Past this, commands wait. It is large because some clients send a whole pipeline before they read.
 const MAX_UNREAD_BYTES: usize = 32 << 20;
@@ -68,8 +68,12 @@ impl Session {
         if words.count() == 0 {
             return;
         }
-        if let Err(failure) = Command::called_by(words).and_then(|command| self.run(command, words, local)) {
-            if let Some(transaction) = &mut self.transaction {
+        if let Err(mut failure) = Command::called_by(words).and_then(|command| self.run(command, words, local)) {
+            // Even a malformed EXEC ends the transaction, for its sender takes what follows to be outside it.
+            if is(&words[0], "exec") && self.transaction.take().is_some() {
+                let cause = "Transaction discarded because of: wrong number of arguments for 'exec' command";
+                failure = Failure::coded("EXECABORT", cause);
+            } else if let Some(transaction) = &mut self.transaction {
                 transaction.spoiled = true;
             }
             self.reply(Value::Error(failure));
@@ -96,6 +100,8 @@ impl Session {
                     return Err(Failure::new(
                         "only SUBSCRIBE, UNSUBSCRIBE, PING and QUIT are allowed while subscribed",
                     ));
+                } else if words.count() > 2 {
+                    return Err(Failure::arity("ping"));
                 }
                 let text = words.starting_at(1).next().unwrap_or_default();
                 self.reply(Value::Array(vec![Value::bulk("pong"), Value::bulk(text)]));

@@ -14,6 +14,7 @@ fn a_subscribed_connection_takes_only_what_its_protocol_can_tell_from_a_message(
     publisher.says("PUBLISH a early|", ":0|");
     raw.says("INCR n|SUBSCRIBE a b a|", ":1|*3|$9|subscribe|$1|a|:1|*3|$9|subscribe|$1|b|:2|*3|$9|subscribe|$1|a|:2|");
     raw.says("GET n|PING|", "-ERR only SUBSCRIBE|*2|$4|pong|$0||");
+    raw.says("PING a b|", "-ERR wrong number of arguments|");
     publisher.says("PUBLISH a hi|", ":1|");
     raw.expect("*3|$7|message|$1|a|$2|hi|");
     raw.says("UNSUBSCRIBE|", "*3|$11|unsubscribe|$1|a|:1|*3|$11|unsubscribe|$1|b|:0|");

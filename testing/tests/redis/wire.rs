@@ -140,3 +140,10 @@ fn what_is_too_large_is_refused_with_its_limit() {
     raw.says("STRLEN a|*2|$3|GET|$99999999|", ":1048576|-ERR Protocol error: the command is over the limit|");
     assert_eq!(raw.rest(), "");
 }
+
+#[test]
+fn a_malformed_exec_ends_its_transaction() {
+    let lab = Lab::default();
+    let member = Member::start(&lab, 0, &[]);
+    member.raw().says("MULTI|SET a 1|EXEC x|GET a|EXEC|", "+OK|+QUEUED|-EXECABORT|$-1|-ERR EXEC without MULTI|");
+}
