@@ -118,10 +118,27 @@ impl Machine {
                 // The taker may already be serving it.
                 Some(transfer) if transfer.giver == owner => slot.freeze(transfer.number),
                 Some(transfer) if transfer.taker == owner && slot.number == transfer.number => {}
-                None if map.owner(position) == owner => slot.stage = Stage::Held,
+                // The number outranks every earlier hand-off, which this copy may have missed, and no later one.
+                None if map.owner(position) == owner => (slot.number, slot.stage) = (map.version, Stage::Held),
                 _ => slot.vacate(),
             }
         }
         self.recount();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_salvaged_position_outranks_past_hand_offs_and_obeys_the_next() {
+        let (members, transfer, foundings, exits) = Default::default();
+        let map = RingMap { ring: 1, version: 9, directory: 1, members, transfer, foundings, exits };
+        let (mut machine, position) = (Machine::default(), Position::BOOTSTRAP);
+        machine.salvage(&map, map.owner(position));
+        assert!(machine.slot(position).has_received(map.version));
+        machine.hand_off(map.version + 1, &HandOff::Freeze(vec![position]));
+        assert_eq!(machine.slot(position).stage, Stage::Frozen);
     }
 }
