@@ -231,7 +231,7 @@ impl Replica {
             for batch in batches {
                 results.push(match machine.readable(batch.position, now_ms) {
                     Err(refusal) => Some(Err(refusal)),
-                    Ok(Some(_)) if reply_bytes >= CHUNK_BYTES => Some(Ok(Vec::new())),
+                    Ok(Some(_)) if batch.ticket.is_none() && reply_bytes >= CHUNK_BYTES => Some(Ok(Vec::new())),
                     Ok(Some((shelf, now_ms))) if batch.ticket.is_none() => {
                         let replies = shelf.read(&batch.ops, now_ms);
                         reply_bytes += replies.iter().map(|reply| reply.weight()).sum::<usize>();
