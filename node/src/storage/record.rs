@@ -48,7 +48,10 @@ impl Header {
 
     fn read(file: &dyn File, name: &str) -> io::Result<Header> {
         let mut bytes = [0; HEADER_BYTES as usize];
-        file.read_at(&mut bytes, 0).map_err(|error| damaged(name, format!("its header cannot be read: {error}")))?;
+        file.read_at(&mut bytes, 0).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => damaged(name, "its header is cut short"),
+            _ => error,
+        })?;
         let (fields, mut checksum) = bytes.split_at(bytes.len() - 4);
         let fields = fields.strip_prefix(MAGIC).filter(|_| checksum.get_u32_le() == crc32fast::hash(fields));
         let mut fields = fields.ok_or_else(|| damaged(name, "its header is wrong"))?;
@@ -164,4 +167,38 @@ pub fn write_file<T: Serialize>(disk: &dyn Disk, name: &str, records: impl IntoI
         }
         Header { synced_bytes: size, sealed: true }.write(file)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use super::*;
+
+    struct Failing(ErrorKind);
+
+    impl File for Failing {
+        fn size(&self) -> io::Result<u64> {
+            Err(self.0.into())
+        }
+        fn read_at(&self, _: &mut [u8], _: u64) -> io::Result<()> {
+            Err(self.0.into())
+        }
+        fn write_at(&self, _: &[u8], _: u64) -> io::Result<()> {
+            Err(self.0.into())
+        }
+        fn truncate(&self, _: u64) -> io::Result<()> {
+            Err(self.0.into())
+        }
+        fn sync(&self) -> io::Result<()> {
+            Err(self.0.into())
+        }
+    }
+
+    #[test]
+    fn a_short_header_is_damage_and_a_failed_read_is_not() {
+        let reported = |kind| Header::read(&Failing(kind), "file").err().map(|error| error.kind());
+        assert_eq!(reported(ErrorKind::UnexpectedEof), Some(ErrorKind::InvalidData));
+        assert_eq!(reported(ErrorKind::TimedOut), Some(ErrorKind::TimedOut));
+    }
 }
