@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod address;
+mod bounded;
 pub mod codec;
 pub mod files;
 pub mod frame;

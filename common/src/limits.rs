@@ -4,6 +4,8 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 /// The names and values of one atomic batch, and the values that it may return.
 pub const MAX_OP_BYTES: usize = 4 << 20;
+/// The weight of all the batches of one request.
+pub const MAX_REQUEST_BYTES: usize = 2 * MAX_OP_BYTES;
 /// Requests, replies, log entries and hand-off chunks are closed once they pass this size.
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// Room for a chunk that the largest operation has overfilled.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::bounded;
 use crate::map::{DiskId, Phase, RingId, RingMap};
 use crate::op::{Op, Reply};
 use crate::position::{Position, Range, ServerId};
@@ -36,11 +37,11 @@ pub struct Card {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered with [`Answers`].
-    Direct(Vec<Batch>),
+    Direct(#[serde(deserialize_with = "bounded::batches")] Vec<Batch>),
     /// Answered with [`Answers`]. `path` holds the servers visited so far.
     Walk { batch: Batch, path: Vec<ServerId> },
     /// As `Direct`, with one read in each batch, but held for a while until one of them has news.
-    Wait(Vec<Batch>),
+    Wait(#[serde(deserialize_with = "bounded::batches")] Vec<Batch>),
     /// Answered with a [`Directions`].
     Map,
     /// Answered with a [`RingStatus`].
@@ -55,6 +56,7 @@ pub struct Batch {
     pub position: Position,
     /// Present if any operation writes.
     pub ticket: Option<Ticket>,
+    #[serde(deserialize_with = "bounded::ops")]
     pub ops: Vec<Op>,
 }
 

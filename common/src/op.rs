@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::bounded;
 use crate::limits::{MAX_NAME_BYTES, MAX_OP_BYTES, MAX_VALUE_BYTES, MAX_WATCHED_PREFIXES};
 use crate::position::Position;
 use crate::topic::{TopicOp, TopicRejection, TopicReply};
@@ -19,7 +20,9 @@ pub enum Op {
     Step(Step),
     /// Runs every step, with nothing in between, if every guard holds; otherwise none.
     Atomic {
+        #[serde(deserialize_with = "bounded::steps")]
         guards: Vec<(Bytes, Condition)>,
+        #[serde(deserialize_with = "bounded::steps")]
         steps: Vec<Step>,
     },
     /// Up to `limit` names that start with `prefix` and sort after `after`.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::bounded;
 use crate::limits::{DEFAULT_TOPIC_BYTES, MAX_BOOKMARK_BYTES, MAX_LABEL_BYTES, MAX_TOPIC_BYTES, MAX_VALUE_BYTES};
 use crate::op::OVERHEAD_BYTES;
 use crate::run::{MESSAGE_OVERHEAD_BYTES, Run};
@@ -52,6 +53,7 @@ pub enum TopicOp {
     Remove,
     /// Appends all the messages or none. On a `channel`, a missing topic is one that nobody listens to.
     Publish {
+        #[serde(deserialize_with = "bounded::messages")]
         messages: Vec<Bytes>,
         bookmark: Option<Box<Bookmark>>,
         channel: bool,

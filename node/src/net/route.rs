@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use namering_common::frame::Channel;
-use namering_common::limits::MAX_OP_BYTES;
+use namering_common::limits::{MAX_OP_BYTES, MAX_REQUEST_BYTES};
 use namering_common::map::RingMap;
 use namering_common::message::{Answers, Batch, BatchResult, Directions, Refusal, Request};
 use namering_common::op::{Op, Reply};
@@ -72,7 +72,7 @@ impl Node {
     }
 
     pub async fn direct(&self, batches: Vec<Batch>) -> Result<Answers, Refusal> {
-        if batches.len() > POSITIONS || batches.iter().map(Batch::weight).sum::<usize>() > 2 * MAX_OP_BYTES {
+        if batches.len() > POSITIONS || batches.iter().map(Batch::weight).sum::<usize>() > MAX_REQUEST_BYTES {
             return Err(Refusal::Denied("the request is too large".into()));
         }
         let (map, replicas) = (self.member_map()?, self.replicas.running());
