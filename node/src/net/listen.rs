@@ -12,7 +12,7 @@ use namering_common::link::Greeter;
 use namering_common::message::{Hello, Refusal, Request};
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
@@ -29,6 +29,44 @@ const SERVER_QUEUE_BYTES: usize = 256 << 20;
 /// Charged for each request on top of its size, so that their number is bounded too.
 const REQUEST_BYTES: usize = 8 << 10;
 const QUEUED_REPLIES: usize = 32;
+/// The large replies that one connection has not yet taken.
+const UNREAD_REPLY_BYTES: usize = 32 << 20;
+
+/// A reply that keeps its share of [`UNREAD_REPLY_BYTES`] until it is written.
+pub struct Outgoing {
+    frame: Vec<u8>,
+    _share: Option<OwnedSemaphorePermit>,
+}
+
+impl Outgoing {
+    /// Drops a large reply that has no room. Its size is not known until it is made, and to reserve room
+    /// beforehand would let walks wait for each other around the ring.
+    fn within(room: Arc<Semaphore>, call: u64, frame: Vec<u8>) -> Outgoing {
+        if frame.len() <= REQUEST_BYTES {
+            return frame.into();
+        }
+        match room.try_acquire_many_owned(frame.len() as u32) {
+            Ok(share) => Outgoing { frame, _share: Some(share) },
+            Err(_) => reply(
+                call,
+                Err::<(), _>(Refusal::Unsure("too many replies are unread; read them and ask again".into())),
+            )
+            .into(),
+        }
+    }
+}
+
+impl From<Vec<u8>> for Outgoing {
+    fn from(frame: Vec<u8>) -> Outgoing {
+        Outgoing { frame, _share: None }
+    }
+}
+
+impl AsRef<[u8]> for Outgoing {
+    fn as_ref(&self) -> &[u8] {
+        &self.frame
+    }
+}
 
 pub async fn accept_forever(node: Arc<Node>, listener: Box<dyn Listener>) {
     let room = Arc::new(Semaphore::new(SERVER_QUEUE_BYTES));
@@ -99,8 +137,9 @@ async fn converse(node: Arc<Node>, arrival: Arrival, server_room: Arc<Semaphore>
         return Ok(());
     }
 
-    let (replies, mut queue) = mpsc::channel(QUEUED_REPLIES);
+    let (replies, mut queue) = mpsc::channel::<Outgoing>(QUEUED_REPLIES);
     let room = Arc::new(Semaphore::new(CONNECTION_QUEUE_BYTES));
+    let reply_room = Arc::new(Semaphore::new(UNREAD_REPLY_BYTES));
     let receive = async {
         while let Some(Frame { channel, call, body }) = next_frame(&mut frames).await? {
             // A caller that reads no replies gets no more work done.
@@ -113,7 +152,7 @@ async fn converse(node: Arc<Node>, arrival: Arrival, server_room: Arc<Semaphore>
             let own_share = room.clone().acquire_many_owned(bytes).await;
             let (node, replies) = (node.clone(), replies.clone());
             match channel {
-                Channel::Ping => drop(replies.try_send(reply(call, Ok(())))),
+                Channel::Ping => drop(replies.try_send(reply(call, Ok(())).into())),
                 Channel::Client => {
                     let request = codec::decode(&body).map_err(bad_data)?;
                     if let Request::Wait(batches) = request {
@@ -121,8 +160,9 @@ async fn converse(node: Arc<Node>, arrival: Arrival, server_room: Arc<Semaphore>
                         continue;
                     }
                     let server_share = server_room.clone().acquire_many_owned(bytes).await;
+                    let reply_room = reply_room.clone();
                     tokio::spawn(async move {
-                        let frame = answer_client(&node, call, request).await;
+                        let frame = Outgoing::within(reply_room, call, answer_client(&node, call, request).await);
                         drop(server_share);
                         drop((replies.send(frame).await, own_share));
                     });
@@ -130,10 +170,10 @@ async fn converse(node: Arc<Node>, arrival: Arrival, server_room: Arc<Semaphore>
                 Channel::Server if role == Role::Server => {
                     let request = codec::decode(&body).map_err(bad_data)?;
                     tokio::spawn(async move {
-                        drop((replies.send(answer_peer(&node, call, request).await).await, own_share))
+                        drop((replies.send(answer_peer(&node, call, request).await.into()).await, own_share))
                     });
                 }
-                Channel::Server => drop(replies.send(reply(call, Err::<(), _>(not_a_server()))).await),
+                Channel::Server => drop(replies.send(reply(call, Err::<(), _>(not_a_server())).into()).await),
                 Channel::Hello | Channel::Reply => return Err(bad_data("a frame out of turn")),
             }
         }

@@ -9,7 +9,7 @@ use namering_common::message::{Answers, Batch, BatchResult, Refusal};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::listen::reply;
+use super::listen::{Outgoing, reply};
 use crate::node::Node;
 
 /// Also bounds how long a reader stays with a server that has been cut off from its group.
@@ -46,15 +46,15 @@ impl Node {
     }
 
     /// As `wait`, for a caller whose connection is written from `replies`.
-    pub async fn wait_and_reply(&self, call: u64, batches: Vec<Batch>, replies: mpsc::Sender<Vec<u8>>) {
+    pub async fn wait_and_reply(&self, call: u64, batches: Vec<Batch>, replies: mpsc::Sender<Outgoing>) {
         let _seat = match self.waiting.seat(&batches) {
             Ok(seat) => seat,
-            Err(refusal) => return drop(replies.try_send(reply(call, Err::<(), _>(refusal)))),
+            Err(refusal) => return drop(replies.try_send(reply(call, Err::<(), _>(refusal)).into())),
         };
         let answers = self.hold(&batches).await;
         // Until its turn on the connection comes, an answer shares its messages with the topic.
         if let Ok(turn) = replies.reserve().await {
-            turn.send(reply(call, answers));
+            turn.send(reply(call, answers).into());
         }
     }
 
