@@ -1,10 +1,17 @@
 //! A server's shell: the ring commands, with `enter`, `exit` and `quit`.
 
+use std::time::Duration;
+
 use namering_client::{Client, Path, Route};
 use namering_common::map::RingId;
 use namering_common::position::ServerId;
 use namering_node::{Entered, Error, Server, Standing};
 use namering_shell::{Call, Command, Console, Failure, Report, Session, Shell, ring_commands, with_hand_off_progress};
+use tokio::time::timeout;
+
+/// How long a server that is ending waits for its exit.
+pub(crate) const LAST_EXIT_WAIT: Duration = Duration::from_secs(30);
+pub(crate) const EXIT_UNFINISHED: &str = "Ending before the exit is complete; start this server again to finish it.";
 
 pub(crate) struct Local {
     server: Server,
@@ -105,7 +112,7 @@ async fn exit(local: &mut Local, call: &mut Call) -> Result<Report, Failure> {
 }
 
 async fn quit(local: &mut Local, call: &mut Call) -> Result<Report, Failure> {
-    Ok(either_way(exit(local, call).await))
+    Ok(either_way(exit(local, call)).await)
 }
 
 async fn close_ring(local: &mut Local, call: &mut Call) -> Result<Report, Failure> {
@@ -120,12 +127,13 @@ async fn quit_bootstrap(local: &mut Local, call: &mut Call) -> Result<Report, Fa
     if local.server.map().is_none_or(|map| map.members.len() == 1) {
         Ok(Report::new().last())
     } else if call.confirm("Other servers are in the ring. Close it down?") {
-        Ok(either_way(close_ring(local, call).await))
+        Ok(either_way(close_ring(local, call)).await)
     } else {
         Ok(Report::new().line("The other servers keep running; start the bootstrap again to resume its place").last())
     }
 }
 
-fn either_way(result: Result<Report, Failure>) -> Report {
+async fn either_way(exit: impl Future<Output = Result<Report, Failure>>) -> Report {
+    let result = timeout(LAST_EXIT_WAIT, exit).await.unwrap_or_else(|_| Err(Failure::unsure(EXIT_UNFINISHED)));
     result.unwrap_or_else(|failure| failure.report(true)).last()
 }

@@ -13,8 +13,6 @@ use tokio::time::{sleep, timeout};
 use crate::start::{self, Opening};
 use crate::{Plan, ServerOptions, commands};
 
-/// For an exit that nobody is there to watch.
-const UNATTENDED_EXIT_WAIT: Duration = Duration::from_secs(30);
 const STOP_WAIT: Duration = Duration::from_secs(5);
 const STANDING_POLL: Duration = Duration::from_millis(200);
 
@@ -56,10 +54,10 @@ async fn attend(server: &Server, opening: Opening, options: &ServerOptions, cons
         _ = hangup.recv() => End::Disconnected,
     };
     if end == End::Disconnected && commands::can_exit(server) {
-        match timeout(UNATTENDED_EXIT_WAIT, server.exit()).await {
+        match timeout(commands::LAST_EXIT_WAIT, server.exit()).await {
             Ok(Ok(exited)) => console.note(format_args!("Handed {} to server {}.", exited.range, exited.successor)),
             Ok(Err(error)) => console.note(format_args!("Ending without having exited the ring: {error}")),
-            Err(_) => console.note("Ending before the exit is complete; start this server again to finish it."),
+            Err(_) => console.note(commands::EXIT_UNFINISHED),
         }
     }
     Ok(())
