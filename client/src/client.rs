@@ -151,23 +151,27 @@ impl Client {
 
     /// The servers and their arcs, as they are now.
     pub async fn status(&self) -> Result<RingStatus, Error> {
-        self.ask_any(&Request::Status).await
+        self.ask_any(&Request::Status).await.map_err(not_applied)
     }
 
     /// Removes a dead server for good. `force` also rebuilds groups that lost their majority with it,
     /// which can lose acknowledged writes.
     pub async fn evict(&self, id: ServerId, force: bool) -> Result<Eviction, Error> {
-        self.ask_any(&Request::Evict { id, force }).await
+        self.ask_any(&Request::Evict { id, force }).await.map_err(|refusal| match refusal {
+            Refusal::Unsure(cause) => Error::OutcomeUnknown(cause),
+            other => not_applied(other),
+        })
     }
 
-    async fn ask_any<R: DeserializeOwned>(&self, request: &Request) -> Result<R, Error> {
-        let mut from = self.ring.home;
+    async fn ask_any<R: DeserializeOwned>(&self, request: &Request) -> Result<R, Refusal> {
+        let (mut from, mut unsure) = (self.ring.home, false);
         let mut servers_left = self.ring.map().members.len();
         loop {
             let server = self.ring.reachable(from);
             match self.ring.call(server, request).await {
-                Err(Refusal::Unavailable(_) | Refusal::Unsure(_)) if servers_left > 1 => {}
-                result => return result.map_err(not_applied),
+                Err(Refusal::Unavailable(_)) if servers_left > 1 => {}
+                Err(Refusal::Unsure(_)) if servers_left > 1 => unsure = true,
+                result => return result.map_err(|refusal| refusal.unsure_if(unsure)),
             }
             (from, servers_left) = (server.next(), servers_left - 1);
         }

@@ -118,6 +118,11 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The last refusal does not speak for an earlier attempt that may have taken effect.
+    pub fn unsure_if(self, unsure: bool) -> Refusal {
+        if unsure { Refusal::Unsure(self.to_string()) } else { self }
+    }
+
     /// Where to try next, now that `server` has refused.
     pub fn whom_to_ask_after(&self, server: ServerId) -> ServerId {
         match self {

@@ -1,6 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use namering_common::message::Refusal;
 use namering_common::position::ServerId;
 
 /// Why a server could not start, or could not do as its operator asked.
@@ -25,6 +26,9 @@ pub enum Error {
     /// The ring said no, or could not answer.
     #[error("{0}")]
     Refused(String),
+    /// The change was asked for, and may still take effect.
+    #[error("{0}")]
+    Unsure(String),
 }
 
 impl From<io::Error> for Error {
@@ -33,8 +37,11 @@ impl From<io::Error> for Error {
     }
 }
 
-impl From<namering_common::message::Refusal> for Error {
-    fn from(refusal: namering_common::message::Refusal) -> Error {
-        Error::Refused(refusal.to_string())
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Unsure(cause) => Error::Unsure(cause),
+            other => Error::Refused(other.to_string()),
+        }
     }
 }

@@ -83,7 +83,8 @@ impl Local {
     {
         let task = tokio::spawn(work(self.server.clone()));
         with_progress(&self.server, &call.console, doing, task).await.map_err(Failure::unsure)?.map_err(|error| {
-            let may_have_applied = self.server.map().is_some_and(|map| map.changing().is_some());
+            let may_have_applied =
+                matches!(error, Error::Unsure(_)) || self.server.map().is_some_and(|map| map.changing().is_some());
             Failure { message: error.to_string(), may_have_applied }
         })
     }

@@ -73,18 +73,21 @@ impl Peers {
         let mut untried: Vec<_> = servers.filter(|(_, member)| member.disk.is_some()).map(|(id, _)| id).collect();
         // A server that hangs costs a second, so those that failed lately come last.
         untried.sort_by_cached_key(|id| map.members[id].down);
-        let mut cause = None;
+        let (mut cause, mut unsure) = (None, false);
         while !untried.is_empty() {
             match self.call(map, untried.remove(0), request).await {
                 Err(Refusal::Redirect(leader)) => {
                     untried.sort_by_key(|&id| id != leader);
                     cause.get_or_insert(Refusal::Redirect(leader));
                 }
-                Err(refusal @ (Refusal::Unavailable(_) | Refusal::Unsure(_))) => drop(cause.get_or_insert(refusal)),
+                Err(refusal @ (Refusal::Unavailable(_) | Refusal::Unsure(_))) => {
+                    unsure |= matches!(refusal, Refusal::Unsure(_));
+                    cause.get_or_insert(refusal);
+                }
                 settled => return settled,
             }
         }
-        Err(Refusal::Unavailable(cause.map_or("the group is gone".into(), |cause| cause.to_string())))
+        Err(Refusal::Unavailable(cause.map_or("the group is gone".into(), |cause| cause.to_string())).unsure_if(unsure))
     }
 }
 

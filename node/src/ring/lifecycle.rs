@@ -62,18 +62,21 @@ pub struct Exited {
 struct Patience {
     started: Instant,
     last_progress: Instant,
+    /// An attempt may have taken effect.
+    unsure: bool,
 }
 
 impl Patience {
     fn new() -> Patience {
-        Patience { started: Instant::now(), last_progress: Instant::now() }
+        Patience { started: Instant::now(), last_progress: Instant::now(), unsure: false }
     }
 
     async fn bear(&mut self, refusal: Refusal) -> Result<(), Refusal> {
+        self.unsure |= matches!(refusal, Refusal::Unsure(_));
         match refusal {
             Refusal::Busy(_) if self.started.elapsed() < CHANGE_WAIT => self.last_progress = Instant::now(),
-            Refusal::Busy(_) | Refusal::Denied(_) => return Err(refusal),
-            _ if self.last_progress.elapsed() > OUTAGE_WAIT => return Err(refusal),
+            Refusal::Busy(_) | Refusal::Denied(_) => return Err(refusal.unsure_if(self.unsure)),
+            _ if self.last_progress.elapsed() > OUTAGE_WAIT => return Err(refusal.unsure_if(self.unsure)),
             _ => {}
         }
         sleep((self.started.elapsed() / 20).clamp(POLL_PAUSE / 2, POLL_PAUSE * 5)).await;
@@ -159,8 +162,9 @@ impl Node {
             && let Err(refusal) = self.ask_directory(&map, change).await
         {
             let silence = async { stuck(&self.survey(Extra::Nothing).await.ok()?) };
-            let cause = if matches!(refusal, Refusal::Unavailable(_)) { silence.await } else { None };
-            patience.bear(cause.unwrap_or(refusal)).await?;
+            let unsure = matches!(refusal, Refusal::Unsure(_));
+            let cause = if unsure || matches!(refusal, Refusal::Unavailable(_)) { silence.await } else { None };
+            patience.bear(cause.unwrap_or(refusal).unsure_if(unsure)).await?;
         }
         Ok(())
     }
@@ -173,9 +177,9 @@ impl Node {
         {
             let waiting =
                 patience.bear(stuck(&survey).unwrap_or(Refusal::Busy("the hand-off is taking too long".into())));
-            waiting.await.map_err(|cause| {
-                Refusal::Unavailable(format!("the change will finish when it can, but for now {cause}"))
-            })?;
+            waiting
+                .await
+                .map_err(|cause| Refusal::Unsure(format!("the change will finish when it can, but for now {cause}")))?;
         }
         Ok(())
     }
