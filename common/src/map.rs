@@ -23,7 +23,7 @@ pub struct RingMap {
     pub transfer: Option<Transfer>,
     /// Groups that are new, until they reach full strength.
     pub foundings: BTreeMap<GroupId, Founding>,
-    /// The latest servers to ask to exit, so that one that missed the answer knows that it was not evicted.
+    /// The latest servers to exit or to have their entry undone. Any other that is not listed was removed.
     pub exits: Vec<DiskId>,
 }
 

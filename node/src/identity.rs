@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use namering_common::host::Host;
 use namering_common::link::Greeter;
-use namering_common::map::{DiskId, GroupId, Phase, RingId, RingMap};
+use namering_common::map::{DiskId, GroupId, RingId, RingMap};
 use namering_common::message::{Card, Hello, PROTOCOL_VERSION, Refusal};
 use namering_common::position::ServerId;
 use parking_lot::Mutex;
@@ -185,14 +185,12 @@ impl Identity {
             Some(ours) if ours.ring == map.ring && ours.version < map.version => {}
             _ => return,
         }
-        let last_phase = saved.map.take().and_then(|ours| Some(ours.members.get(&self.id)?.phase));
+        saved.map = None;
         if listed {
             saved.cards.retain(|&disk, card| map.member_on(card.id, disk).is_some());
             saved.founded.retain(|group| map.foundings.contains_key(group));
             (saved.standing, saved.map) = (Standing::Member, Some(map.clone()));
-        } else if (last_phase == Some(Phase::Serving) && !map.exits.contains(&saved.disk))
-            || map.members.get(&self.id).is_some_and(|member| member.disk.is_none())
-        {
+        } else if !map.exits.contains(&saved.disk) {
             tracing::warn!("server {} was removed from the ring while it was away", self.id);
             saved.standing = Standing::Removed;
         } else {

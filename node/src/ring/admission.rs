@@ -12,8 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::survey::{Extra, Survey, servers_are};
 use crate::node::Node;
 
-const REMEMBERED_EXITS: usize = 16;
-
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Change {
     /// `version` is that of the map on which the entrant walked to its place.
@@ -141,8 +139,6 @@ fn exit(map: &mut RingMap, survey: &Survey, id: ServerId, disk: DiskId) -> Resul
     let bytes = survey.leader(group).map_or(0, |(_, leader)| leader.bytes);
     let moved = Some((group, map.members[&map.successor(id)].group, bytes));
     map.members.entry(id).and_modify(|member| member.phase = Phase::Exiting);
-    map.exits.insert(0, disk);
-    map.exits.truncate(REMEMBERED_EXITS);
     let mut afterwards = map.clone();
     afterwards.members.remove(&id);
     check_outcome(&afterwards, survey, moved, |server| {

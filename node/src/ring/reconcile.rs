@@ -17,6 +17,7 @@ use crate::state::{Applied, Command, HandOff};
 
 /// Long enough for a quick restart not to cause any copying.
 const DOWN_AFTER: Duration = Duration::from_secs(3);
+const REMEMBERED_EXITS: usize = 16;
 
 /// Since when each silent server has been silent.
 pub type Silences = BTreeMap<ServerId, Instant>;
@@ -125,7 +126,9 @@ fn advance_leavers(map: &mut RingMap, survey: &Survey) {
             roster.is_none_or(|roster| !roster.firm || roster.seats.values().any(|seat| seat.server == id))
         })
     };
-    map.members.retain(|id, _| survey.map.members[id].phase != Phase::Leaving || is_seated(*id));
+    let left = map.members.extract_if(.., |id, _| survey.map.members[id].phase == Phase::Leaving && !is_seated(*id));
+    map.exits.splice(..0, left.filter_map(|(_, member)| member.disk));
+    map.exits.truncate(REMEMBERED_EXITS);
     for (&id, member) in &mut map.members {
         member.phase = match member.phase {
             // It holds nothing yet, so its entry is simply undone.
