@@ -50,6 +50,10 @@ impl Replicas {
         }
     }
 
+    pub fn has_fault(&self) -> bool {
+        self.fault.lock().is_some()
+    }
+
     fn note_fault(&self, cause: impl ToString) {
         let cause = cause.to_string();
         if self.fault.lock().replace(cause.clone()).is_none() {
@@ -101,7 +105,7 @@ impl Node {
         if !placed || self.identity.card().disk != disk || self.is_unfounded(&map, group) {
             return Err(Refusal::Unavailable(format!("server {me} has no place in that group")));
         }
-        if self.identity.read(|saved| !saved.replicas.contains_key(&group)) && self.replicas.fault.lock().is_none() {
+        if self.identity.read(|saved| !saved.replicas.contains_key(&group)) && !self.replicas.has_fault() {
             let made = self.make_replica(group, None, |_| ()).await;
             made.unwrap_or_else(|error| self.replicas.note_fault(error));
         }
@@ -226,7 +230,7 @@ impl Node {
             let now = Instant::now();
             if now >= next_upkeep {
                 next_upkeep = now + UPKEEP_PAUSE;
-                if self.replicas.fault.lock().is_none() {
+                if !self.replicas.has_fault() {
                     snapshot_bytes = self.replicas.running().iter().map(|it| it.machine().bytes()).max().unwrap_or(0);
                 }
                 self.check_replicas().await;
@@ -239,7 +243,7 @@ impl Node {
                     self.identity.edit(|saved| saved.epoch += 1);
                 }
             }
-            let faulty = self.replicas.fault.lock().is_some();
+            let faulty = self.replicas.has_fault();
             if (faulty && !(save_due && self.probe_disk(snapshot_bytes).await.is_ok())) || !(changed || save_due) {
                 continue;
             }

@@ -118,11 +118,7 @@ fn enter(
         }
     }
     let limit = |server| {
-        if server == id {
-            Some(max_memory_bytes)
-        } else {
-            survey.reports.get(&server).map(|report| report.max_memory_bytes)
-        }
+        if server == id { Some(max_memory_bytes) } else { survey.working(server).map(|report| report.max_memory_bytes) }
     };
     check_outcome(map, survey, moved, limit)
 }
@@ -141,9 +137,7 @@ fn exit(map: &mut RingMap, survey: &Survey, id: ServerId, disk: DiskId) -> Resul
     map.members.entry(id).and_modify(|member| member.phase = Phase::Exiting);
     let mut afterwards = map.clone();
     afterwards.members.remove(&id);
-    check_outcome(&afterwards, survey, moved, |server| {
-        survey.reports.get(&server).map(|report| report.max_memory_bytes)
-    })
+    check_outcome(&afterwards, survey, moved, |server| survey.working(server).map(|report| report.max_memory_bytes))
 }
 
 pub fn evict(map: &mut RingMap, survey: &Survey, id: ServerId) -> Result<(), Refusal> {

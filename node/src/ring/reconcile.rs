@@ -68,9 +68,9 @@ impl Node {
 }
 
 fn mark_presence(map: &mut RingMap, survey: &Survey, silences: &mut Silences) {
-    silences.retain(|id, _| map.members.contains_key(id) && !survey.is_up(*id));
+    silences.retain(|id, _| map.members.contains_key(id) && survey.is_silent(*id));
     for (&id, member) in map.members.iter_mut().filter(|(_, member)| member.disk.is_some()) {
-        if let Some(report) = survey.reports.get(&id) {
+        if let Some(report) = survey.working(id) {
             if std::mem::take(&mut member.down) {
                 tracing::info!("server {id} is back");
             }

@@ -43,6 +43,7 @@ pub struct Report {
     newer_map: Option<Arc<RingMap>>,
     cards: Vec<Card>,
     pub max_memory_bytes: u64,
+    storage_failed: bool,
     pub replicas: Vec<ReplicaReport>,
 }
 
@@ -87,9 +88,18 @@ impl Survey {
         self.reports.contains_key(&server)
     }
 
-    /// Members that should have answered and did not.
+    /// The report of `server`, unless its storage has failed.
+    pub fn working(&self, server: ServerId) -> Option<&Report> {
+        self.reports.get(&server).filter(|report| !report.storage_failed)
+    }
+
+    /// Members that should be working and are not.
     pub fn silent(&self) -> impl Iterator<Item = ServerId> {
-        self.map.members.iter().filter(|&(&id, member)| member.disk.is_some() && !self.is_up(id)).map(|(&id, _)| id)
+        self.map.members.keys().copied().filter(|&id| self.is_silent(id))
+    }
+
+    pub fn is_silent(&self, server: ServerId) -> bool {
+        self.map.members.get(&server).is_some_and(|member| member.disk.is_some()) && self.working(server).is_none()
     }
 
     /// Whether the voters that answered could not elect a leader among themselves.
@@ -125,7 +135,8 @@ impl Node {
             _ => Vec::new(),
         });
         let newer_map = (ours.version > map.version).then_some(ours);
-        Ok(Report { card: self.identity.card(), newer_map, cards, max_memory_bytes: self.max_memory_bytes, replicas })
+        let (max_memory_bytes, storage_failed) = (self.max_memory_bytes, self.replicas.has_fault());
+        Ok(Report { card: self.identity.card(), newer_map, cards, max_memory_bytes, storage_failed, replicas })
     }
 
     /// Asks whoever is at `address`, and learns what it can from the answer.

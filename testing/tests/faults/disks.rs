@@ -79,3 +79,22 @@ fn a_damaged_log_stops_its_server_which_is_then_copied_anew() {
     let mut bootstrap = restart(&lab, 0);
     wait_until("a healthy ring", || bootstrap.ask("ring")["healthy"] == true);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_spare_replaces_a_server_whose_storage_failed_until_it_recovers() {
+    const FOUR: [u16; 4] = [0, 250, 500, 750];
+    let lab = Lab::default();
+    let [mut bootstrap, failing, _third, _fourth] = lab.ring(FOUR);
+    drop(failing);
+    let failing = limitable(&lab, 250);
+    lab.wait_until_healthy(&FOUR);
+    limit_files(&failing, "100000");
+    let insert = format!("insert 100 {}", "v".repeat(200_000));
+    wait_until("the insert", || bootstrap.ask(&insert)["ok"] == true);
+    failing.wait_for_log("the storage failed");
+    wait_until("a spare copy", || bootstrap.ok("ring")["servers"][1]["copies"] == serde_json::json!([500, 750, 0]));
+    let _entrant = lab.member(100, &[]);
+    limit_files(&failing, "unlimited");
+    lab.wait_until_healthy(&[0, 100, 250, 500, 750]);
+}
