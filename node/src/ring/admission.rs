@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use namering_common::map::{DiskId, Founding, GroupId, Member, Phase, RingMap};
+use namering_common::map::{DiskId, Founding, GroupId, Member, Phase, Placement, RingMap};
 use namering_common::message::{Card, Refusal};
 use namering_common::position::{Position, ServerId};
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,9 @@ impl Node {
             Change::Evict { id, rebuilt } => {
                 evict(&mut map, &survey, id)?;
                 for (lost, founding) in rebuilt {
+                    if map.placement(lost).is_some() && !survey.is_lost_without(lost, id) {
+                        return denied(format!("an arc may regain its majority after all; run `evict {id}` again"));
+                    }
                     replace_group(&mut map, lost, self.host().random(), founding);
                 }
             }
@@ -100,11 +103,14 @@ fn enter(
         Some(member) if member.phase == Phase::Entering && !is_taker => return Err(wait_for(survey, id)),
         // The member has lost its state, and comes back with new replicas.
         Some(member) => {
-            if survey.map.groups().any(|(group, _)| survey.lacks_majority(group)) {
+            if survey.map.groups().any(|(group, _)| survey.is_lost_without(group, id)) {
                 return denied(format!(
                     "server {id} is in the ring with other stored state, without which an arc has no majority; \
                      start it with that state, or run `evict {id} --force` first"
                 ));
+            }
+            if survey.map.groups().any(|(group, _)| survey.lacks_majority(group)) {
+                return Err(down(survey.silent().filter(|&server| server != id)));
             }
             *member = Member { address, redis_address, disk: Some(disk), down: false, ..*member };
         }
@@ -130,6 +136,11 @@ fn exit(map: &mut RingMap, survey: &Survey, id: ServerId, disk: DiskId) -> Resul
     }
     if matches!(phase, Phase::Exiting | Phase::Leaving) {
         return Ok(());
+    }
+    if !map.members.iter().any(|(&other, member)| other != id && member.hosts_replicas()) {
+        return denied(format!(
+            "server {id} is the last one, and its names have nowhere to go; have another server enter first"
+        ));
     }
     take_turn(survey)?;
     let bytes = survey.leader(group).map_or(0, |(_, leader)| leader.bytes);
@@ -165,7 +176,17 @@ fn wait_for(survey: &Survey, other: ServerId) -> Refusal {
 /// Why the ring cannot change, if it is for want of servers.
 pub fn stuck(survey: &Survey) -> Option<Refusal> {
     let lost = survey.silent().next().is_some() && survey.map.groups().any(|(group, _)| survey.lacks_majority(group));
-    lost.then(|| down(survey.silent()))
+    if lost {
+        return Some(down(survey.silent()));
+    }
+    // A group that still has a majority cannot change to voters that have none.
+    let mut placements = survey.map.groups().filter_map(|(group, _)| survey.map.placement(group));
+    placements.find_map(|placement| check_voters(&placement, |server| survey.is_silent(server)).err())
+}
+
+fn check_voters(placement: &Placement, is_silent: impl Fn(ServerId) -> bool) -> Result<(), Refusal> {
+    let silent = || placement.servers.iter().take(placement.voters).copied().filter(|&server| is_silent(server));
+    if 2 * silent().count() >= placement.voters { Err(down(silent())) } else { Ok(()) }
 }
 
 /// Not `Denied`, because a server that is only restarting will be back before the asker gives up.
@@ -186,11 +207,7 @@ fn check_outcome(
 ) -> Result<(), Refusal> {
     let mut needs = std::collections::BTreeMap::<ServerId, u64>::new();
     for (group, placement) in map.groups().filter_map(|(group, _)| Some((group, map.placement(group)?))) {
-        let silent =
-            || placement.servers.iter().take(placement.voters).copied().filter(|&server| limit(server).is_none());
-        if 2 * silent().count() >= placement.voters {
-            return Err(down(silent()));
-        }
+        check_voters(&placement, |server| limit(server).is_none())?;
         let bytes = survey.best_copy(group).map_or(0, |(_, copy)| copy.bytes);
         let bytes = match moved {
             Some((from, _, moving)) if from == group => bytes.saturating_sub(moving),

@@ -1,5 +1,6 @@
 //! Removing a dead server for good, from whichever server the operator asked.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use namering_common::position::{Position, ServerId};
 use tokio::time::{Instant, sleep};
 
 use super::admission::{self, Change};
-use super::survey::{Extra, Survey};
+use super::survey::{Extra, Survey, servers_are};
 use crate::node::Node;
 
 /// How long the answer waits for the evicted server's arc to move.
@@ -23,15 +24,19 @@ impl Node {
         let survey = self.survey(Extra::Nothing).await?;
         let mut map = RingMap::clone(&survey.map);
         admission::evict(&mut map, &survey, id)?;
-        let lost: Vec<_> = map.groups().filter(|&(group, _)| survey.lacks_majority(group)).collect();
-        if !lost.is_empty() && !force {
+        if !force && map.groups().any(|(group, _)| survey.lacks_majority(group)) {
             return Err(Refusal::Denied(format!(
-                "an arc has no majority without server {id}; start that server, or run `evict {id} --force` if its \
-                 disk is gone for good, which can lose the latest writes"
+                "an arc has no majority while {} down; start what is down, or run `evict {id} --force` if the disk \
+                 of server {id} is gone for good, which can lose the latest writes",
+                servers_are(survey.silent().chain([id]).collect::<BTreeSet<_>>().into_iter())
             )));
         }
+        // An arc waits for servers that may return. The directory holds no names, and is needed now.
+        let lost = map.groups().filter(|&(group, _)| {
+            if group == map.directory { survey.lacks_majority(group) } else { survey.is_lost_without(group, id) }
+        });
         let (rebuilt, losses): (Vec<_>, Vec<_>) =
-            lost.into_iter().map(|(group, home)| self.plan_rebuild(&survey, group, home)).unzip();
+            lost.map(|(group, home)| self.plan_rebuild(&survey, group, home)).unzip();
         if survey.lacks_majority(map.directory) {
             // No directory can agree to this. The jump puts the new map ahead of any that the old one made.
             map.version += (1 << 32) + self.host().random() % (1 << 32);
@@ -39,12 +44,12 @@ impl Node {
                 admission::replace_group(&mut map, lost, self.host().random(), founding);
             }
             self.identity.adopt(&Arc::new(map));
-            self.identity.save().await.map_err(|error| Refusal::Unavailable(error.to_string()))?;
+            self.identity.save().await.map_err(|error| Refusal::Unsure(error.to_string()))?;
         } else {
             self.request_change(&Change::Evict { id, rebuilt }).await?;
         }
         loop {
-            let survey = self.survey(Extra::Nothing).await?;
+            let Ok(survey) = self.survey(Extra::Nothing).await else { return Ok(Eviction { losses, finished: false }) };
             let finished = (id == Position::BOOTSTRAP || !survey.map.members.contains_key(&id))
                 && survey.map.groups().all(|(group, _)| survey.leader(group).is_some());
             if finished || Instant::now() >= give_up {

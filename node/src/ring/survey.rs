@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use namering_common::frame::Channel;
-use namering_common::map::{GroupId, RingMap};
+use namering_common::map::{COPIES, GroupId, RingMap};
 use namering_common::message::{Card, Refusal};
 use namering_common::position::{Range, ServerId};
 use serde::{Deserialize, Serialize};
@@ -104,13 +104,41 @@ impl Survey {
 
     /// Whether the voters that answered could not elect a leader among themselves.
     pub fn lacks_majority(&self, group: GroupId) -> bool {
-        let answered = |replica: &ReplicaId| self.copies(group).any(|(_, copy)| copy.id == *replica);
-        let outvoted =
-            |voters: &Vec<ReplicaId>| 2 * voters.iter().filter(|voter| answered(voter)).count() <= voters.len();
+        self.leader(group).is_none() && self.could_elect(group, |_| false) != Some(true)
+    }
+
+    /// Whether `group` would lack a majority even if every silent member but `gone` returned.
+    pub fn is_lost_without(&self, group: GroupId, gone: ServerId) -> bool {
+        let may_return = |server| server != gone && self.is_silent(server);
         self.leader(group).is_none()
-            && self
-                .best_copy(group)
-                .is_none_or(|(_, copy)| copy.roster.voters.is_empty() || copy.roster.voters.iter().any(outvoted))
+            && !self.could_elect(group, may_return).unwrap_or_else(|| self.is_placed_on(group, may_return))
+    }
+
+    /// Counts the voters that answered or `may_return`. `None` if no copy says who votes.
+    fn could_elect(&self, group: GroupId, may_return: impl Fn(ServerId) -> bool) -> Option<bool> {
+        let roster = &self.best_copy(group)?.1.roster;
+        let counts = |voter: &&ReplicaId| {
+            let seat = roster.seats.get(voter).filter(|seat| self.map.member_on(seat.server, seat.disk).is_some());
+            self.copies(group).any(|(_, copy)| copy.id == **voter) || seat.is_some_and(|seat| may_return(seat.server))
+        };
+        let has_majority = |voters: &Vec<ReplicaId>| 2 * voters.iter().filter(counts).count() > voters.len();
+        (!roster.voters.is_empty()).then(|| roster.voters.iter().all(has_majority))
+    }
+
+    /// Whether, going by the map alone, `chosen` servers may be a majority of `group`.
+    fn is_placed_on(&self, group: GroupId, chosen: impl Fn(ServerId) -> bool) -> bool {
+        let home = self.map.groups().find(|&(id, _)| id == group).map(|(_, home)| home);
+        let Some((home, placement)) = home.zip(self.map.placement(group)) else { return false };
+        let founder = self.map.foundings.get(&group).map(|founding| founding.disk);
+        // A server that is marked down may or may not have been replaced, so it and its spare both count.
+        let mut live = 0;
+        let holders = self.map.clockwise(home).take_while(|(_, member)| {
+            let has_place = live < COPIES;
+            live += usize::from(member.hosts_replicas() && !member.down);
+            has_place
+        });
+        2 * holders.filter(|&(id, _)| chosen(id)).count() > placement.voters
+            || self.map.members.iter().any(|(&id, member)| chosen(id) && member.disk == founder)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod crashes;
+mod departures;
 mod disks;
 mod identity;
 mod limits;
