@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use namering_common::map::RingMap;
 use namering_common::message::{Batch, BatchResult, Refusal};
+use namering_common::op::Op;
 use namering_common::position::{POSITIONS, Position};
 use serde::{Deserialize, Serialize};
 
@@ -150,11 +152,27 @@ impl Machine {
         Ok((!shelf.expires_between(self.time_ms, now_ms)).then_some((shelf, now_ms.max(self.time_ms))))
     }
 
+    /// Draws what `batches` will look at into the processor's cache. In these short loops the waits for
+    /// memory overlap, where running the batches would take them one after another.
+    pub fn warm(&self, batches: &[Batch]) {
+        if batches.len() < 4 {
+            return;
+        }
+        let names = batches.iter().flat_map(|batch| {
+            let table = &self.slot(batch.position).shelf.table;
+            batch.ops.iter().flat_map(Op::names).filter_map(|name| Some((table.page_of(name)?, name)))
+        });
+        let pages: Vec<_> = names.collect();
+        black_box(pages.iter().fold(0, |all, (page, _)| all ^ page.count()));
+        black_box(pages.iter().fold(0, |all, (page, name)| all ^ page.touch(name)));
+    }
+
     pub fn apply(&mut self, command: &Command) -> Applied {
         let accepted = match command {
             Command::Run { time_ms, memory_full, batches } => {
                 self.time_ms = self.time_ms.max(*time_ms);
                 let moment = Moment { now_ms: self.time_ms, memory_full: *memory_full };
+                self.warm(batches);
                 return Applied::Ran(batches.iter().map(|batch| self.run(batch, moment)).collect());
             }
             Command::Sweep { time_ms } => {

@@ -207,6 +207,13 @@ impl Page {
         candidates.map(|(index, _)| (index, self.record(index))).find(|(_, record)| record.name == name)
     }
 
+    /// Reads the ends of the record that probably has `name`, and decides nothing by them.
+    pub fn touch(&self, name: &[u8]) -> u8 {
+        let wanted = tag(name);
+        let span = self.0[1..=self.count()].iter().position(|&tag| tag == wanted).map(|index| self.span(index));
+        span.map_or(0, |span| self.0[span.start] ^ self.0[span.end - 1])
+    }
+
     /// Replaces the record of the same name at `index`, if the new one is the same size.
     pub fn overwrite(&mut self, index: usize, record: &Record) -> bool {
         let span = self.span(index);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use namering_common::codec;
 use namering_common::limits::{CHUNK_BYTES, MAX_OP_BYTES};
 use namering_common::message::{Batch, BatchResult, Refusal};
 use namering_common::op::{Action, Condition, OVERHEAD_BYTES, Op, Rejection, Reply, Revision, Step};
@@ -16,6 +17,8 @@ use super::page::Record;
 use super::step::{Change, Moment, decide, describe, holds, kind_of};
 use super::table::Table;
 use super::topics::Topics;
+
+const REUSED_RECEIPT_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Shelf {
@@ -39,12 +42,13 @@ pub struct Shelf {
 pub struct Receipt {
     sequence: u64,
     deadline_ms: u64,
-    replies: Vec<Reply>,
+    /// Encoded, which is small and lets the next receipt reuse the memory.
+    replies: Vec<u8>,
 }
 
 impl Receipt {
     pub fn weight(&self) -> usize {
-        OVERHEAD_BYTES + self.replies.iter().map(Reply::weight).sum::<usize>()
+        OVERHEAD_BYTES + self.replies.len()
     }
 }
 
@@ -171,7 +175,9 @@ impl Shelf {
     pub fn run(&mut self, batch: &Batch, moment: Moment) -> BatchResult {
         let Some(ticket) = batch.ticket else { return Ok(self.read(&batch.ops, moment.now_ms)) };
         match self.receipts.get(&ticket.client) {
-            Some(last) if last.sequence == ticket.sequence => return Ok(last.replies.clone()),
+            Some(last) if last.sequence == ticket.sequence => {
+                return codec::decode(&last.replies).map_err(|error| Refusal::Unsure(error.to_string()));
+            }
             Some(last) if last.sequence > ticket.sequence => {
                 return Err(Refusal::Unsure("a later request has overtaken this one".into()));
             }
@@ -179,7 +185,12 @@ impl Shelf {
             _ => {}
         }
         let replies = answer_some(&batch.ops, |op| self.run_one(op, moment));
-        let receipt = Receipt { sequence: ticket.sequence, deadline_ms: ticket.deadline_ms, replies: replies.clone() };
+        let last = self.receipts.get_mut(&ticket.client).filter(|last| last.replies.len() <= REUSED_RECEIPT_BYTES);
+        let mut encoded = last.map(|last| std::mem::take(&mut last.replies)).unwrap_or_default();
+        self.extra_bytes -= encoded.len();
+        encoded.clear();
+        codec::encode_into(&mut encoded, &replies);
+        let receipt = Receipt { sequence: ticket.sequence, deadline_ms: ticket.deadline_ms, replies: encoded };
         self.keep_receipt(ticket.client, receipt);
         Ok(replies)
     }

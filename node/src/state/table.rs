@@ -35,7 +35,7 @@ impl Table {
         self.pages.values()
     }
 
-    fn page_of(&self, name: &[u8]) -> Option<&Page> {
+    pub fn page_of(&self, name: &[u8]) -> Option<&Page> {
         self.pages.range::<[u8], _>((Unbounded, Included(name))).next_back().map(|(_, page)| page)
     }
 
