@@ -36,7 +36,7 @@ fn a_hand_off_survives_the_death_of_its_giver_its_taker_or_the_directory() {
     let ids = [0, 100, 900, 800];
     let mut servers = Vec::from(lab.ring([0, 100, 900]));
     servers.push(lab.server(800, &["--json"]));
-    assert_eq!(load(&lab, &mut servers[0], 4000, 2000)["names"], 4000);
+    load(&lab, &mut servers[0], 4000, 2000);
     servers[0].ok("delete name7");
     let (witness, mut observer) = (Witness::start(&lab, &ids[..3]), lab.client());
     for victim in [2, 3, 0] {
@@ -64,7 +64,7 @@ fn a_hand_off_survives_the_death_of_its_giver_its_taker_or_the_directory() {
 fn between_two_servers_a_hand_off_finishes_when_the_dead_one_returns() {
     let lab = Lab::default();
     let [mut bootstrap] = lab.ring([0]);
-    assert_eq!(load(&lab, &mut bootstrap, 4000, 2000)["names"], 4000);
+    load(&lab, &mut bootstrap, 4000, 2000);
     let mut taker = lab.server(900, &["--json"]);
     taker.send("enter");
     wait_until("positions to have moved", || bootstrap.ask("ring")["servers"][1]["names"].as_u64() > Some(0));
@@ -77,7 +77,7 @@ fn between_two_servers_a_hand_off_finishes_when_the_dead_one_returns() {
 fn a_quick_rolling_restart_loses_nothing_and_copies_are_rebuilt_unasked() {
     let lab = Lab::default();
     let mut servers = Vec::from(lab.ring(FOUR));
-    assert_eq!(load(&lab, &mut servers[0], 2000, 10)["names"], 2000);
+    load(&lab, &mut servers[0], 2000, 10);
     for (index, id) in FOUR.into_iter().enumerate() {
         let old = servers.remove(index);
         old.signal(Signal::SIGTERM);

@@ -64,7 +64,7 @@ fn a_full_disk_acknowledges_nothing_and_needs_only_space_to_recover() {
 fn a_damaged_log_stops_its_server_which_is_then_copied_anew() {
     let lab = Lab::default();
     let [mut bootstrap, damaged, _third] = lab.ring(THREE);
-    assert_eq!(load(&lab, &mut bootstrap, 500, 100)["names"], 500);
+    load(&lab, &mut bootstrap, 500, 100);
     damaged.signal(Signal::SIGTERM);
     damaged.wait();
     let files = std::fs::read_dir(lab.path("namering-state/300")).unwrap().map(|file| file.unwrap().path());

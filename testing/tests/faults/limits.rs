@@ -34,7 +34,7 @@ fn at_the_memory_limit_inserts_are_refused_while_lookups_and_deletes_work() {
 fn an_entry_that_would_not_fit_is_refused_before_it_starts() {
     let lab = Lab::default();
     let [mut bootstrap] = lab.ring([0]);
-    assert_eq!(load(&lab, &mut bootstrap, 2000, 1000)["names"], 2000);
+    load(&lab, &mut bootstrap, 2000, 1000);
     lab.server(512, &["--json", "--max-memory", "1MiB"]).refuses("enter", "would not fit");
     assert_eq!(bootstrap.ok("ring")["servers"].as_array().unwrap().len(), 1);
 }

@@ -89,10 +89,10 @@ pub fn restart(lab: &Lab, id: u16) -> Program {
 }
 
 /// Loads `count` names with values of `bytes`.
-pub fn load(lab: &Lab, shell: &mut Program, count: usize, bytes: usize) -> serde_json::Value {
+pub fn load(lab: &Lab, shell: &mut Program, count: usize, bytes: usize) {
     let value = "v".repeat(bytes);
     lab.write("names.txt", (0..count).map(|number| format!("name{number} {value}\n")).collect::<String>());
-    shell.ask("load names.txt")
+    assert_eq!(shell.ok("load names.txt")["names"], count);
 }
 
 /// The names that `load` made and the ring still has, each of which must be held by exactly one arc.
