@@ -233,6 +233,8 @@ impl Node {
 
     pub async fn enter(&self) -> Result<Entered, Error> {
         let (id, mut path) = (self.identity.id, Vec::new());
+        // A server that restarted during its exit may not have heard that it is out.
+        let _ = self.survey(Extra::Nothing).await;
         let already = match self.identity.standing() {
             Standing::Member => true,
             Standing::Outside => false,
