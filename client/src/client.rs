@@ -164,16 +164,17 @@ impl Client {
     }
 
     async fn ask_any<R: DeserializeOwned>(&self, request: &Request) -> Result<R, Refusal> {
-        let (mut from, mut unsure) = (self.ring.home, false);
-        let mut servers_left = self.ring.map().members.len();
+        let (map, mut unsure) = (self.ring.map(), false);
+        let mut untried: Vec<_> = map.clockwise(self.ring.home).map(|(id, _)| id).collect();
         loop {
-            let server = self.ring.reachable(from);
+            // One that failed lately comes last, but is still tried: it may be the only one left.
+            let reachable = self.ring.reachable(untried[0]);
+            let server = untried.remove(untried.iter().position(|&id| id == reachable).unwrap_or(0));
             match self.ring.call(server, request).await {
-                Err(Refusal::Unavailable(_)) if servers_left > 1 => {}
-                Err(Refusal::Unsure(_)) if servers_left > 1 => unsure = true,
+                Err(Refusal::Unavailable(_)) if !untried.is_empty() => {}
+                Err(Refusal::Unsure(_)) if !untried.is_empty() => unsure = true,
                 result => return result.map_err(|refusal| refusal.unsure_if(unsure)),
             }
-            (from, servers_left) = (server.next(), servers_left - 1);
         }
     }
 }

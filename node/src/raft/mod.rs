@@ -47,7 +47,7 @@ pub type Raft = openraft::Raft<Types, Arc<store::Store>>;
 
 /// Followers stay loyal for `election_timeout_max`. The difference allows for clocks that run at
 /// different rates.
-const READ_LEASE: Duration = Duration::from_millis(400);
+pub const READ_LEASE: Duration = Duration::from_millis(400);
 
 fn config() -> Arc<openraft::Config> {
     let config = openraft::Config {

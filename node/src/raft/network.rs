@@ -119,11 +119,12 @@ impl RaftNetworkV2<Types> for Wire {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let vote = request.vote;
+        // An empty message may be acknowledged while the snapshot that it follows is still being installed.
+        let (vote, is_synced) = (request.vote, !request.entries.is_empty());
         let acknowledged = self.acknowledged.filter(|&(under, _)| under == vote).map(|(_, index)| index);
         let (result, vitals): (StreamAppendResult<Types>, Vitals) =
             self.call(RaftCall::Append { request, acknowledged }, CALL_WAIT).await?;
-        if let Ok(Some(matching)) = &result {
+        if is_synced && let Ok(Some(matching)) = &result {
             self.acknowledged = Some((vote, matching.index));
         }
         self.network

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::admission::{self, Change};
 use super::survey::{Extra, Survey, servers_are};
 use crate::node::Node;
+use crate::raft::READ_LEASE;
 
 /// How long the answer waits for the evicted server's arc to move.
 const FINISH_WAIT: Duration = Duration::from_secs(6);
@@ -21,6 +22,8 @@ impl Node {
         let give_up = Instant::now() + FINISH_WAIT;
         // The first survey reconnects to a server that has just come back.
         self.survey(Extra::Nothing).await?;
+        // A leader whose followers have only just died still looks like a leader.
+        sleep(READ_LEASE).await;
         let survey = self.survey(Extra::Nothing).await?;
         let mut map = RingMap::clone(&survey.map);
         admission::evict(&mut map, &survey, id)?;
