@@ -30,6 +30,11 @@ fn dead_servers_are_evicted_in_turn_even_if_an_arc_has_no_copy_left() {
     let lab = Lab::default();
     let [mut bootstrap, others @ ..] = lab.ring([0, 250, 500, 750]);
     bootstrap.ok("insert 900 kept");
+    // It held every arc while the ring was small, and keeps the directory and three arcs.
+    wait_until("the bootstrap to drop its copy of [1, 250]", || {
+        let files = lab.path("namering-state/0").read_dir().unwrap().flatten();
+        files.filter(|file| file.file_name().to_string_lossy().ends_with(".log")).count() == 4
+    });
     drop(others);
     let losses = [250, 500, 750].map(|id| bootstrap.ok(&format!("evict {id} --force"))["losses"].to_string());
     assert!(!losses[0].contains("The arc") && losses[1].contains("[1, 250] had no current copy"), "{losses:?}");
