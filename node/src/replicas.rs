@@ -102,7 +102,7 @@ impl Node {
         let _changing = self.replicas.changing.lock().await;
         let (map, me) = (self.member_map()?, self.identity.id);
         let placed = map.placement(group).is_some_and(|placement| placement.servers.contains(&me));
-        if !placed || self.identity.card().disk != disk || self.is_unfounded(&map, group) {
+        if !placed || self.identity.card().disk != disk || self.is_unfounded(group) {
             return Err(Refusal::Unavailable(format!("server {me} has no place in that group")));
         }
         if self.identity.read(|saved| !saved.replicas.contains_key(&group)) && !self.replicas.has_fault() {
@@ -112,9 +112,10 @@ impl Node {
         Ok(self.replica(group)?.id)
     }
 
-    fn is_unfounded(&self, map: &RingMap, group: GroupId) -> bool {
-        let founding = map.foundings.get(&group);
+    /// Goes by the latest map, because `founded` forgets a group once that map no longer lists its founding.
+    fn is_unfounded(&self, group: GroupId) -> bool {
         self.identity.read(|saved| {
+            let founding = saved.map.as_ref().and_then(|map| map.foundings.get(&group));
             founding.is_some_and(|founding| founding.disk == saved.disk) && !saved.founded.contains(&group)
         })
     }
@@ -191,7 +192,7 @@ impl Node {
         let current = |group| map.as_ref().is_some_and(|map| map.placement(group).is_some());
         self.replicas.close(|replica| !current(replica.group) || listed.get(&replica.group) != Some(&replica.id)).await;
         let Some(map) = map else { return Ok(()) };
-        for (&group, &founding) in map.foundings.iter().filter(|&(&group, _)| self.is_unfounded(&map, group)) {
+        for (&group, &founding) in map.foundings.iter().filter(|&(&group, _)| self.is_unfounded(group)) {
             self.found_group(&map, group, founding).await?;
         }
         // A group that is being rebuilt keeps its old copies until the new one is strong.
