@@ -2,14 +2,15 @@
 
 mod bench;
 mod credentials;
+mod matching;
 mod remote;
+mod share;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use namering_common::address::Address;
-use namering_patterns::MatchArgs;
 use namering_shell::{Command, Console, Failure, Report, Shell, fail, parse_arguments, ring_commands, start_logging};
 
 use crate::credentials::CredentialsArgs;
@@ -47,7 +48,7 @@ async fn main() -> ExitCode {
     let mut commands = ring_commands();
     commands.push(bench::command());
     let program = Arguments::command().subcommands(commands.iter().map(Command::subcommand));
-    let program = program.subcommand(MatchArgs::augment_args(clap::Command::new("match")));
+    let program = program.subcommand(matching::command()).subcommand(share::command());
     let program = program.subcommand(CredentialsArgs::augment_args(clap::Command::new("credentials")));
     let (arguments, matches) = parse_arguments::<Arguments>(program);
     let console = Console::new(arguments.json);
@@ -55,10 +56,8 @@ async fn main() -> ExitCode {
     let remote = Remote::new(arguments.server, arguments.credentials);
     // A subcommand that is not a shell command gets an arm of its own here.
     match matches.subcommand() {
-        Some(("match", matches)) => {
-            let options = MatchArgs::from_arg_matches(matches).expect("clap has checked them");
-            finish(&console, namering_patterns::run(options, arguments.json))
-        }
+        Some(("match", matches)) => finish(&console, matching::run(matches, remote, arguments.json).await),
+        Some(("share", matches)) => finish(&console, share::run(matches, remote, &console).await),
         Some(("credentials", matches)) => {
             let options = CredentialsArgs::from_arg_matches(matches).expect("clap has checked them");
             finish(

@@ -1,0 +1,1 @@
+//! Shares chosen rows and columns between SQLite files, over a namering ring.

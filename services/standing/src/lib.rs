@@ -1,0 +1,1 @@
+//! Pattern queries that are stored in a namering ring and run by its servers.

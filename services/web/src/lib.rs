@@ -1,0 +1,1 @@
+//! The ring page, metrics and health checks of a namering server.
