@@ -143,8 +143,7 @@ fn exit(map: &mut RingMap, survey: &Survey, id: ServerId, disk: DiskId) -> Resul
         ));
     }
     take_turn(survey)?;
-    let bytes = survey.leader(group).map_or(0, |(_, leader)| leader.bytes);
-    let moved = Some((group, map.members[&map.successor(id)].group, bytes));
+    let moved = Some((group, map.members[&map.successor(id)].group, survey.bytes(group)));
     map.members.entry(id).and_modify(|member| member.phase = Phase::Exiting);
     let mut afterwards = map.clone();
     afterwards.members.remove(&id);
@@ -208,7 +207,7 @@ fn check_outcome(
     let mut needs = std::collections::BTreeMap::<ServerId, u64>::new();
     for (group, placement) in map.groups().filter_map(|(group, _)| Some((group, map.placement(group)?))) {
         check_voters(&placement, |server| limit(server).is_none())?;
-        let bytes = survey.best_copy(group).map_or(0, |(_, copy)| copy.bytes);
+        let bytes = survey.bytes(group);
         let bytes = match moved {
             Some((from, _, moving)) if from == group => bytes.saturating_sub(moving),
             Some((_, to, moving)) if to == group => bytes + moving,
@@ -225,9 +224,10 @@ pub fn check_room(
     needed_bytes: u64,
     limit_bytes: Option<u64>,
 ) -> Result<(), Refusal> {
-    let held = survey.reports.get(&server).into_iter().flat_map(|report| &report.replicas);
-    // Each group as its best copy has it, so that a server whose share stays the same is never refused.
-    let held_bytes: u64 = held.filter_map(|replica| survey.best_copy(replica.group)).map(|(_, copy)| copy.bytes).sum();
+    // A server whose share stays the same is never refused. A copy that it is about to drop is no part of its share.
+    let is_placed = |group| survey.map.placement(group).is_some_and(|placement| placement.servers.contains(&server));
+    let share = survey.map.groups().map(|(group, _)| group).filter(|&group| is_placed(group));
+    let held_bytes: u64 = share.map(|group| survey.bytes(group)).sum();
     match limit_bytes {
         Some(limit) if needed_bytes > limit.max(held_bytes) => denied(format!(
             "the data would not fit: server {server} would hold {needed_bytes} bytes, and its --max-memory is {limit}"

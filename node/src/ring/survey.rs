@@ -84,6 +84,12 @@ impl Survey {
         self.copies(group).max_by_key(|(_, replica)| replica.last_log)
     }
 
+    /// The size of `group`. A follower may not yet have applied all of its log.
+    pub fn bytes(&self, group: GroupId) -> u64 {
+        let largest = || self.copies(group).map(|(_, copy)| copy.bytes).max().unwrap_or(0);
+        self.leader(group).map_or_else(largest, |(_, leader)| leader.bytes)
+    }
+
     pub fn is_up(&self, server: ServerId) -> bool {
         self.reports.contains_key(&server)
     }
