@@ -29,6 +29,9 @@ struct Arguments {
     /// The same as DATA, for use without a config file
     #[arg(long = "data", value_name = "FILE", conflicts_with = "data")]
     data_option: Option<PathBuf>,
+    /// Start the new ring from a file that `backup` wrote; add --fresh if this server has a ring
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "data_option", "join"])]
+    restore: Option<PathBuf>,
     /// The bootstrap's ID, which is always 0
     #[arg(long, value_parser = parse_bootstrap_id)]
     id: Option<ServerId>,
@@ -37,12 +40,12 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let (Arguments { config, data, data_option, options, .. }, _) = parse_arguments(Arguments::command());
+    let (Arguments { config, data, data_option, restore, options, .. }, _) = parse_arguments(Arguments::command());
     serve(&options, || {
         let config = config.map(|path| BootstrapConfig::read(Lines::open(&path)?)).transpose()?;
         let (port, inline) = config.map(|config| (config.port, config.names)).unzip();
         let port = options.port.or(port).expect("clap requires --port or a config file");
-        let data = InitialData::new(inline, data.or(data_option));
+        let data = restore.map_or_else(|| InitialData::new(inline, data.or(data_option)), InitialData::from_backup);
         Ok(Plan { id: ServerId::BOOTSTRAP, port, role: Role::Bootstrap(data) })
     })
 }

@@ -84,7 +84,7 @@ impl Future for Pending {
 
 #[derive(Clone)]
 pub struct Client {
-    ring: Arc<Ring>,
+    pub(crate) ring: Arc<Ring>,
     /// Bounded by `room`.
     submissions: mpsc::UnboundedSender<Submission>,
     room: Arc<Semaphore>,

@@ -22,6 +22,7 @@
 //! # Ok(()) }
 //! ```
 
+mod backup;
 mod client;
 mod dispatch;
 mod error;
@@ -34,6 +35,7 @@ mod topics;
 mod wait;
 mod watch;
 
+pub use backup::Backup;
 pub use client::{Answer, Client, Path, Pending, Route};
 pub use error::Error;
 pub use listing::{Listing, Scan};

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use namering_common::op::{Op, Reply};
 use namering_common::position::Position;
 
-use crate::{Action, Answer, Client, Condition, Entry, Error, Expiry, Outcome, Rejection, Revision, Step};
+use crate::{Action, Answer, Client, Condition, Entry, Error, Expiry, Outcome, Rejection, Revision, Route, Step};
 
 pub(crate) fn owned(bytes: impl AsRef<[u8]>) -> Bytes {
     Bytes::copy_from_slice(bytes.as_ref())
@@ -97,13 +97,22 @@ impl Client {
 
     /// The number of names in `positions`.
     pub async fn count(&self, positions: impl Iterator<Item = Position>) -> Result<u64, Error> {
+        Ok(self.counts(positions).await?.into_iter().sum())
+    }
+
+    /// The number of names in each of the 1024 positions.
+    pub async fn names_per_position(&self) -> Result<Vec<u64>, Error> {
+        self.routed(Route::Direct).counts(Position::all()).await
+    }
+
+    async fn counts(&self, positions: impl Iterator<Item = Position>) -> Result<Vec<u64>, Error> {
         let counts = positions.map(|position| async move {
             match self.submit(position, Op::Count).await?.await?.value {
                 Reply::Count(names) => Ok(names),
                 _ => Err(Error::wrong_reply()),
             }
         });
-        Ok(try_join_all(counts).await?.into_iter().sum())
+        try_join_all(counts).await
     }
 
     async fn write(

@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 
 use crate::limits::MAX_FRAME_BYTES;
 
+/// The version of state files and backups. It changes with the encoding of anything that they hold.
+pub const STORED_FORMAT: u32 = 1;
 /// bincode counts a number at its full width, however short its encoding.
 const DECODED_BYTES: usize = 4 * MAX_FRAME_BYTES;
 const FORMAT: Configuration<LittleEndian, Varint, Limit<DECODED_BYTES>> = config::standard().with_limit();

@@ -1,5 +1,6 @@
 //! What clients and servers say to each other. Every reply is a `Result<T, Refusal>`.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::bounded;
@@ -48,6 +49,8 @@ pub enum Request {
     Status,
     /// Answered with an [`Eviction`].
     Evict { id: ServerId, force: bool },
+    /// Answered with a [`BackupPart`]: the one that `token` stands for, or else the position's first.
+    Backup { position: Position, token: Option<u64> },
 }
 
 /// Operations on one position, run in order.
@@ -174,4 +177,13 @@ pub struct Eviction {
     pub losses: Vec<String>,
     /// If false, the server is out for good and its arc is still moving.
     pub finished: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BackupPart {
+    pub bytes: Bytes,
+    /// The token for the position's next part, if it has one.
+    pub rest: Option<u64>,
+    /// The names in the whole position.
+    pub names: u64,
 }

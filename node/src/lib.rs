@@ -11,6 +11,7 @@
 
 mod error;
 mod identity;
+mod measurements;
 mod net;
 mod node;
 mod raft;
@@ -23,8 +24,10 @@ mod storage;
 
 pub use error::Error;
 pub use identity::Standing;
+pub use measurements::{LATENCY_BOUNDS, Latencies, Measurements, ReplicaMeasurements};
 pub use redis::RedisOptions;
-pub use ring::lifecycle::{Entered, Exited, Seed};
+pub use ring::lifecycle::{Entered, Exited};
+pub use ring::seed::Seed;
 pub use server::{Options, Server};
 pub use storage::disk::{Disk, File};
 pub use storage::folder::StateFolder;

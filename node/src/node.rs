@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::identity::Identity;
+use crate::net::backup::Backups;
 use crate::net::peer::Peers;
 use crate::net::wait::WaitingRoom;
 use crate::raft::Surroundings;
@@ -20,6 +21,7 @@ pub struct Node {
     pub surroundings: Arc<Surroundings>,
     pub replicas: Replicas,
     pub waiting: WaitingRoom,
+    pub backups: Backups,
     /// Walks have connections of their own, so that they never hold up a heartbeat.
     pub walks: Links,
     /// Addresses at which the ring may be found, whatever the map says.

@@ -235,6 +235,7 @@ impl Node {
                     snapshot_bytes = self.replicas.running().iter().map(|it| it.machine().bytes()).max().unwrap_or(0);
                 }
                 self.check_replicas().await;
+                self.backups.drop_abandoned();
             }
             let save_due = now >= next_save;
             if save_due {

@@ -10,15 +10,24 @@ pub struct InitialData {
     /// The pairs in the config file, which come first.
     inline: Option<Records>,
     pub(crate) file: Option<PathBuf>,
+    /// Takes the place of the others.
+    pub(crate) backup: Option<PathBuf>,
 }
 
 impl InitialData {
     pub fn new(inline: Option<Records>, file: Option<PathBuf>) -> InitialData {
-        InitialData { inline, file }
+        InitialData { inline, file, backup: None }
+    }
+
+    pub fn from_backup(backup: PathBuf) -> InitialData {
+        InitialData { inline: None, file: None, backup: Some(backup) }
     }
 
     /// The names, with their fingerprint.
     pub(crate) fn into_seed(self) -> Result<(Seed, Option<u64>)> {
+        if let Some(backup) = &self.backup {
+            return Ok((Seed::from_backup(backup)?, None));
+        }
         let mut seed = Seed::default();
         let fingerprint = self.read(|record| Ok(seed.insert(&record.name, &record.value, record.expires_at_ms)?))?;
         Ok((seed, fingerprint))

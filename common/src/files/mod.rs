@@ -1,5 +1,6 @@
-//! Config files, data files and dumps. All are read a line at a time, in bounded memory.
+//! Config files, data files, dumps and backups. All are read in bounded memory.
 
+pub mod backup;
 mod config;
 mod data;
 mod lines;

@@ -196,6 +196,7 @@ async fn answer_client(node: &Arc<Node>, call: u64, request: Request) -> Vec<u8>
         Request::Walk { batch, path } => reply(call, Box::pin(node.walk(batch, path)).await),
         Request::Wait(_) => unreachable!("a wait is answered apart"),
         Request::Map => reply(call, node.directions()),
+        Request::Backup { position, token } => reply(call, Box::pin(node.backup_part(position, token)).await),
         Request::Status => reply(call, Box::pin(node.status()).await),
         Request::Evict { id, force } => reply(call, Box::pin(node.evict(id, force)).await),
     }

@@ -1,6 +1,7 @@
 //! Takes a request to the replica that holds its position, or on to the next server.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -76,29 +77,37 @@ impl Node {
             return Err(Refusal::Denied("the request is too large".into()));
         }
         let (map, replicas) = (self.member_map()?, self.replicas.running());
-        let mut shares = vec![Vec::new(); replicas.len()];
+        let (mut shares, start) = (vec![Vec::new(); replicas.len()], Instant::now());
         let holders: Vec<_> = batches
             .into_iter()
             .map(|batch| {
                 let holder = check(&batch).and_then(|()| self.holder(&map, &replicas, batch.position));
-                holder.inspect(|&holder| shares[holder].push(batch))
+                let writes = batch.ticket.is_some();
+                holder.inspect(|&holder| shares[holder].push(batch)).map(|holder| (holder, writes))
             })
             .collect();
         let runs = replicas.iter().zip(shares).map(async |(replica, share)| {
             if share.is_empty() { Vec::new() } else { replica.run(share).await }.into_iter()
         });
         let mut shares = join_all(runs).await;
-        let mut reply_bytes = 0;
+        let (mut reply_bytes, mut answered) = (0, [0, 0]);
         let results = holders.into_iter().map(|holder| -> BatchResult {
-            let replies = shares[holder?].next().expect("a replica answers every batch")?;
+            let (holder, writes) = holder?;
+            let replies = shares[holder].next().expect("a replica answers every batch")?;
             // What does not fit is asked for again, and comes from its receipt if it wrote.
             if reply_bytes > MAX_OP_BYTES {
                 return Err(Refusal::Unsure("the replies were too large to send together".into()));
             }
             reply_bytes += replies.iter().map(Reply::weight).sum::<usize>();
+            answered[usize::from(writes)] += replies.len();
             Ok(replies)
         });
-        Ok(Answers { results: results.collect(), path: vec![self.identity.id], map_version: map.version })
+        let results: Vec<_> = results.collect();
+        let (counters, latency) = (&self.surroundings.counters, start.elapsed());
+        counters.reads.add(answered[0], latency);
+        counters.writes.add(answered[1], latency);
+        counters.refusals.fetch_add(results.iter().filter(|result| result.is_err()).count() as u64, Relaxed);
+        Ok(Answers { results, path: vec![self.identity.id], map_version: map.version })
     }
 
     /// Answers `batch` here if this server leads its arc, and otherwise passes it clockwise.

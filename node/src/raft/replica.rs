@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::network::{Follower, Network, Vitals};
 use super::store::Store;
 use super::{READ_LEASE, Raft, ReplicaId, Types, config};
+use crate::measurements::Counters;
 use crate::net::peer::Peers;
 use crate::state::{Applied, Command, Image, Machine};
 use crate::storage::disk::Disk;
@@ -43,6 +44,7 @@ pub struct Surroundings {
     pub peers: Peers,
     pub memory_full: AtomicBool,
     pub stopping: AtomicBool,
+    pub(crate) counters: Counters,
 }
 
 pub type Followers = Arc<Mutex<BTreeMap<ReplicaId, Follower>>>;
@@ -59,7 +61,7 @@ pub struct Replica {
     pub followers: Followers,
     /// Ends the tasks that work for this replica.
     pub closing: CancellationToken,
-    pub(super) surroundings: Arc<Surroundings>,
+    pub surroundings: Arc<Surroundings>,
     pub(super) log: Arc<Log>,
     /// The snapshot being received, under its sender's number for it.
     pub(super) upload: Mutex<Option<(u64, Image)>>,

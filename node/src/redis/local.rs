@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use namering_common::limits::MAX_NAME_BYTES;
 use namering_common::position::Position;
 use smallvec::SmallVec;
+use tokio::time::Instant;
 
 use super::value::Output;
 use crate::node::Node;
@@ -17,6 +18,8 @@ use crate::state::Stage;
 pub struct LocalReads {
     leaders: SmallVec<[Arc<Replica>; 2]>,
     now_ms: u64,
+    confirmed: Instant,
+    answered: usize,
 }
 
 impl LocalReads {
@@ -29,11 +32,11 @@ impl LocalReads {
                 && replica.confirm_lead().now_or_never() == Some(Ok(()))
         };
         let leaders = node.replicas.running().iter().filter(is_confirmed).cloned().collect();
-        LocalReads { leaders, now_ms: node.host().now_ms() }
+        LocalReads { leaders, now_ms: node.host().now_ms(), confirmed: Instant::now(), answered: 0 }
     }
 
     /// Writes the reply to a GET of `name`, or returns false if the ring must be asked.
-    pub fn get(&self, name: &[u8], output: &mut Output) -> bool {
+    pub fn get(&mut self, name: &[u8], output: &mut Output) -> bool {
         let position = Position::of(name);
         name.len() <= MAX_NAME_BYTES
             && self.leaders.iter().any(|replica| {
@@ -44,7 +47,16 @@ impl LocalReads {
                 }
                 let Ok(Some((shelf, now_ms))) = machine.readable(position, self.now_ms) else { return false };
                 output.put_bulk(shelf.live(name, now_ms).map(|record| record.value));
+                self.answered += 1;
                 true
             })
+    }
+}
+
+impl Drop for LocalReads {
+    fn drop(&mut self) {
+        if let Some(replica) = self.leaders.first() {
+            replica.surroundings.counters.reads.add(self.answered, self.confirmed.elapsed());
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The giver's side of a hand-off: freeze a few positions, install them at the taker, release them.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use namering_common::map::Transfer;
 use namering_common::message::Refusal;
 use namering_common::position::Position;
@@ -28,7 +30,10 @@ impl Node {
                     return Err(Refusal::Busy("another leader is sending the same positions".into()));
                 };
             }
+            let (counters, given) = (&self.surroundings.counters, positions.len() as u64);
             replica.propose(Command::HandOff { number, step: HandOff::Release(positions) }).await?;
+            counters.positions_given.fetch_add(given, Relaxed);
+            counters.hand_offs.fetch_add(next_positions(&replica.machine(), transfer).is_none().into(), Relaxed);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The duties that a replica has while it leads.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use namering_common::message::Refusal;
@@ -47,12 +48,26 @@ impl Pace {
 }
 
 pub fn start(node: &Arc<Node>, replica: &Arc<Replica>) {
+    replica.spawn(count_elections(replica.clone()));
     replica.spawn(tend(Pace::new(node, replica)));
     if replica.machine().map.is_some() || node.identity.map().is_some_and(|map| map.directory == replica.group) {
         replica.spawn(direct(Pace::new(node, replica)));
     } else {
         replica.spawn(give(Pace::new(node, replica)));
         replica.spawn(sweep(Pace::new(node, replica)));
+    }
+}
+
+async fn count_elections(replica: Arc<Replica>) {
+    let (mut roles, mut last_won) = (replica.raft.server_metrics(), None);
+    loop {
+        let won = Some(roles.borrow_and_update()).filter(|role| role.state.is_leader()).map(|role| role.vote);
+        if won.is_some() && std::mem::replace(&mut last_won, won) != won {
+            replica.surroundings.counters.elections_won.fetch_add(1, Relaxed);
+        }
+        if roles.changed().await.is_err() {
+            return;
+        }
     }
 }
 

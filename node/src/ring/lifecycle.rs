@@ -9,11 +9,12 @@ use namering_client::{Client, Route};
 use namering_common::frame::Channel;
 use namering_common::map::{Member, Phase, RingMap};
 use namering_common::message::{Directions, Refusal, Request};
-use namering_common::op::{Op, Rejection, check_sizes};
+use namering_common::op::Op;
 use namering_common::position::{Position, Range, ServerId};
 use tokio::time::{Instant, sleep};
 
 use super::admission::{Change, check_room, stuck};
+use super::seed::Seed;
 use super::survey::{Extra, Survey, servers_are};
 use crate::net::peer::PeerRequest;
 use crate::node::Node;
@@ -26,20 +27,6 @@ const OUTAGE_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for a ring that is working on this change or an earlier one.
 const CHANGE_WAIT: Duration = Duration::from_secs(3600);
 const STEP_DOWN_WAIT: Duration = Duration::from_secs(1);
-
-/// The first data of a new ring.
-#[derive(Default)]
-pub struct Seed(Machine);
-
-impl Seed {
-    pub fn insert(&mut self, name: &[u8], value: &[u8], expires_at_ms: Option<u64>) -> Result<(), Rejection> {
-        check_sizes(name, value).map(|()| self.0.slot_mut(Position::of(name)).shelf.seed(name, value, expires_at_ms))
-    }
-
-    pub fn names(&self) -> u64 {
-        Position::all().map(|position| self.0.slot(position).shelf.names() as u64).sum()
-    }
-}
 
 #[derive(Debug)]
 pub struct Entered {
@@ -307,8 +294,7 @@ impl Node {
                 servers_are(survey.silent())
             )));
         }
-        let bytes =
-            survey.map.groups().filter_map(|(group, _)| survey.best_copy(group)).map(|(_, copy)| copy.bytes).sum();
+        let bytes = survey.map.groups().map(|(group, _)| survey.bytes(group)).sum();
         check_room(&survey, self.identity.id, bytes, Some(self.max_memory_bytes))?;
         let mut patience = Patience::new();
         // From the highest ID down, so that each arc moves once, straight to the bootstrap.

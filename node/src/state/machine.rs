@@ -99,10 +99,6 @@ impl Default for Machine {
     }
 }
 
-fn moving(position: Position) -> Refusal {
-    Refusal::Busy(format!("position {position} is being handed over"))
-}
-
 impl Machine {
     pub fn slot(&self, position: Position) -> &Slot {
         &self.slots[position.index()]
@@ -110,6 +106,13 @@ impl Machine {
 
     pub fn slot_mut(&mut self, position: Position) -> &mut Slot {
         &mut self.slots[position.index()]
+    }
+
+    pub(super) fn held(&self, position: Position) -> Result<&Shelf, Refusal> {
+        match self.slot(position) {
+            Slot { stage: Stage::Held, shelf, .. } => Ok(shelf),
+            _ => Err(Refusal::Busy(format!("position {position} is being handed over"))),
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -148,7 +151,7 @@ impl Machine {
     /// The shelf and time for a leader to read at. `None` means that the read must go through the log,
     /// so that a later leader with a slower clock cannot bring an expired name back.
     pub fn readable(&self, position: Position, now_ms: u64) -> Result<Option<(&Shelf, u64)>, Refusal> {
-        let Slot { stage: Stage::Held, shelf, .. } = self.slot(position) else { return Err(moving(position)) };
+        let shelf = self.held(position)?;
         Ok((!shelf.expires_between(self.time_ms, now_ms)).then_some((shelf, now_ms.max(self.time_ms))))
     }
 
@@ -201,9 +204,7 @@ impl Machine {
     }
 
     fn run(&mut self, batch: &Batch, moment: Moment) -> BatchResult {
-        if self.slot(batch.position).stage != Stage::Held {
-            return Err(moving(batch.position));
-        }
+        self.held(batch.position)?;
         self.change_shelf(batch.position, |shelf| shelf.run(batch, moment))
     }
 

@@ -4,6 +4,7 @@
 //! deadlines, revision counter, retry receipts, topics and watched changes. Shelves travel as [`Piece`]s, both
 //! in snapshots and in hand-offs.
 
+mod backup;
 mod hand_off;
 mod history;
 mod image;
@@ -18,6 +19,7 @@ mod tests;
 mod topic;
 mod topics;
 
+pub use backup::Extract;
 pub use hand_off::HandOff;
 pub use image::{Head, Image, Piece, chunks};
 pub use machine::{Applied, Command, Machine, Stage};

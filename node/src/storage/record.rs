@@ -11,14 +11,13 @@ use std::fmt::Display;
 use std::io;
 
 use bytes::{Buf, BufMut};
-use namering_common::codec;
+use namering_common::codec::{self, STORED_FORMAT};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::disk::{self, Disk, File};
 
 const MAGIC: &[u8; 8] = b"namering";
-const FORMAT_VERSION: u32 = 1;
 pub const HEADER_BYTES: u64 = 25;
 const PREFIX_BYTES: usize = 12;
 const SECTOR_BYTES: u64 = 512;
@@ -39,7 +38,7 @@ pub struct Header {
 impl Header {
     pub fn write(self, file: &dyn File) -> io::Result<()> {
         let mut bytes = MAGIC.to_vec();
-        bytes.put_u32_le(FORMAT_VERSION);
+        bytes.put_u32_le(STORED_FORMAT);
         bytes.put_u64_le(self.synced_bytes);
         bytes.put_u8(self.sealed.into());
         bytes.put_u32_le(crc32fast::hash(&bytes));
@@ -56,9 +55,9 @@ impl Header {
         let fields = fields.strip_prefix(MAGIC).filter(|_| checksum.get_u32_le() == crc32fast::hash(fields));
         let mut fields = fields.ok_or_else(|| damaged(name, "its header is wrong"))?;
         match fields.get_u32_le() {
-            FORMAT_VERSION => Ok(Header { synced_bytes: fields.get_u64_le(), sealed: fields.get_u8() != 0 }),
+            STORED_FORMAT => Ok(Header { synced_bytes: fields.get_u64_le(), sealed: fields.get_u8() != 0 }),
             other => Err(io::Error::other(format!(
-                "the file `{name}` has format {other}, and this release reads format {FORMAT_VERSION}; use a newer release"
+                "the file `{name}` has format {other}, and this release reads format {STORED_FORMAT}; use a newer release"
             ))),
         }
     }

@@ -1,4 +1,4 @@
-//! Loading names from a file and dumping them to one, both streaming.
+//! Loading names from a file, and writing dumps and backups. All of them stream.
 
 use std::collections::VecDeque;
 use std::io::{self, BufWriter};
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indicatif::ProgressBar;
 use namering_client::{Action, Client, Expiry, Pending, Route, Step};
-use namering_common::files::{Record, Records, is_dump};
+use namering_common::files::{Record, Records, backup, is_dump};
 use namering_common::op::{Op, Reply};
 use namering_common::position::{POSITIONS, Position};
 use tempfile::NamedTempFile;
@@ -17,12 +17,18 @@ use crate::{Call, Command, Failure, Report, counted};
 /// The client also bounds their bytes.
 const UNANSWERED_WRITES: usize = 16_384;
 
-pub(super) fn commands<S: Session>() -> [Command<S>; 2] {
+pub(super) fn commands<S: Session>() -> [Command<S>; 3] {
     let load_help = "Insert the names in a data file or a .jsonl dump\n\
                      The whole file is checked first. If a line is bad, nothing is loaded.";
     let dump_help = "Write every name to a .jsonl file that `load` reads\n\
                      An existing file is replaced only once the dump is complete.";
-    [Command::new("load FILE...", load_help, load).writing(), Command::new("dump FILE...", dump_help, dump)]
+    let backup_help = "Write everything that the ring stores to a file that `bnserver --restore` reads\n\
+                       It holds revisions, topics, subscribers and queries too, and the ring keeps serving.";
+    [
+        Command::new("load FILE...", load_help, load).writing(),
+        Command::new("dump FILE...", dump_help, dump),
+        Command::new("backup FILE...", backup_help, back_up),
+    ]
 }
 
 async fn load(session: &mut impl Session, call: &mut Call) -> Result<Report, Failure> {
@@ -85,25 +91,65 @@ async fn dump(session: &mut impl Session, call: &mut Call) -> Result<Report, Fai
         let cause = "a dump's name must end in .jsonl, by which `load` knows it";
         return Err(Failure::new(format!("{}: {cause}", path.display())));
     }
-    let unwritable =
-        |error: io::Error| Failure::new(format!("{}: cannot be written: {}", path.display(), error.kind()));
     let mut scan = session.client().await?.scan("");
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut file = BufWriter::new(NamedTempFile::new_in(folder).map_err(unwritable)?);
+    let mut draft = Draft::of(&path)?;
     let bar = call.console.progress("Dumping", Some(POSITIONS as u64));
     let mut names = 0;
     while let Some(page) = scan.next_page().await? {
         for (name, entry) in page {
             let expires_at_ms = entry.expiry.map(|deadline| deadline.at_ms);
-            Record { name, value: entry.value.unwrap_or_default(), expires_at_ms }
-                .dump(&mut file)
-                .map_err(unwritable)?;
+            let record = Record { name, value: entry.value.unwrap_or_default(), expires_at_ms };
+            draft.write(|file| record.dump(file))?;
             names += 1;
         }
         bar.set_position((POSITIONS - scan.positions_left()) as u64);
     }
-    let file = file.into_inner().map_err(|error| unwritable(error.into()))?;
-    file.as_file().sync_all().map_err(unwritable)?;
-    file.persist(&path).map_err(|error| unwritable(error.into()))?;
+    draft.finish()?;
     Ok(Report::new().line(format_args!("Dumped {}", counted(names, "name"))).field("names", names))
+}
+
+async fn back_up(session: &mut impl Session, call: &mut Call) -> Result<Report, Failure> {
+    let path = call.args.path("FILE");
+    let mut parts = session.client().await?.backup();
+    let mut draft = Draft::of(&path)?;
+    let bar = call.console.progress("Backing up", Some(POSITIONS as u64));
+    draft.write(backup::write_header)?;
+    while let Some(part) = parts.next_part().await? {
+        draft.write(|file| backup::write_part(file, &part))?;
+        bar.set_position(parts.positions_done().into());
+    }
+    draft.finish()?;
+    let names = parts.names();
+    Ok(Report::new().line(format_args!("Backed up the ring, with {}", counted(names, "name"))).field("names", names))
+}
+
+/// A file that takes its name only once it is complete and on the disk.
+struct Draft<'a> {
+    path: &'a Path,
+    file: BufWriter<NamedTempFile>,
+}
+
+impl Draft<'_> {
+    fn of(path: &Path) -> Result<Draft<'_>, Failure> {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let file = NamedTempFile::new_in(folder).map_err(|error| unwritable(path, error))?;
+        Ok(Draft { path, file: BufWriter::new(file) })
+    }
+
+    fn write(&mut self, fill: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>) -> Result<(), Failure> {
+        fill(&mut self.file).map_err(|error| unwritable(self.path, error))
+    }
+
+    fn finish(self) -> Result<(), Failure> {
+        let persist = || {
+            let file = self.file.into_inner()?;
+            file.as_file().sync_all()?;
+            Ok(drop(file.persist(self.path)?))
+        };
+        persist().map_err(|error| unwritable(self.path, error))
+    }
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Failure {
+    Failure::new(format!("{}: cannot be written: {}", path.display(), error.kind()))
 }

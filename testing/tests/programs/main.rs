@@ -1,5 +1,6 @@
 //! The real programs, driven as their users drive them.
 
+mod backups;
 mod bad_input;
 mod commands;
 mod endings;
