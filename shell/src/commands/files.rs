@@ -144,7 +144,8 @@ impl Draft<'_> {
         let persist = || {
             let file = self.file.into_inner()?;
             file.as_file().sync_all()?;
-            Ok(drop(file.persist(self.path)?))
+            file.persist(self.path)?;
+            Ok(())
         };
         persist().map_err(|error| unwritable(self.path, error))
     }
