@@ -1,7 +1,11 @@
 //! `ringctl match`: pattern queries over streams.
 
+use anyhow::anyhow;
 use clap::{ArgMatches, Args, FromArgMatches};
 use namering_patterns::MatchArgs;
+use namering_shell::Session;
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
 use crate::remote::Remote;
 
@@ -9,6 +13,11 @@ pub fn command() -> clap::Command {
     MatchArgs::augment_args(clap::Command::new("match"))
 }
 
-pub async fn run(matches: &ArgMatches, _remote: Remote, json: bool) -> anyhow::Result<()> {
-    namering_patterns::run(MatchArgs::from_arg_matches(matches)?, json)
+pub async fn run(matches: &ArgMatches, mut remote: Remote, json: bool) -> anyhow::Result<()> {
+    let (args, runtime) = (MatchArgs::from_arg_matches(matches)?, Handle::current());
+    let mut connect = move || {
+        let client = runtime.block_on(remote.client()).map_err(|failure| anyhow!(failure.message))?;
+        Ok((client, runtime.clone()))
+    };
+    spawn_blocking(move || namering_patterns::run(args, json, &mut connect)).await?
 }

@@ -98,7 +98,7 @@ fn time_command(query: &str, title: &str) -> Result<()> {
     let command = Command::parse_from(["match", "-f", "-q", &query, "-s", &streams, "--quiet", "-o", &output]);
     let rate = rate(|| {
         write("out", "")?;
-        namering_patterns::run(command.args.clone(), true)
+        namering_patterns::run(command.args.clone(), true, &mut || anyhow::bail!("there is no ring"))
     })?;
     println!("whole command from CSV, {title}: {rate:.2}M events/s");
     Ok(())

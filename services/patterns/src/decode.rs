@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, SeekFrom};
 
+use fixedbitset::FixedBitSet;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use namering_common::text::excerpt;
@@ -9,6 +10,8 @@ use namering_common::text::excerpt;
 use crate::event::{Event, Value};
 use crate::schema::{Schema, StreamId, TypeId, UnknownName, ValueType};
 
+/// The longest line of a file, or message of a topic, that is read as an event.
+pub(crate) const MAX_EVENT_BYTES: usize = 64 * 1024;
 const SEPARATORS: [u8; 3] = *b";,\t";
 
 /// Why a line is not an event.
@@ -28,6 +31,10 @@ pub enum DecodeError {
     OpenQuote,
     #[error("more fields than the header has; put a value that holds a comma in double quotes")]
     SplitValue,
+    #[error("it is longer than {MAX_EVENT_BYTES} bytes")]
+    TooLong,
+    #[error("it is not UTF-8")]
+    Encoding,
 }
 
 #[derive(Debug)]
@@ -38,6 +45,15 @@ pub struct Decoded {
 }
 
 impl Schema {
+    /// Reads a topic's message, which holds what [`Schema::decode_call`] reads.
+    pub fn decode_message(&self, stream: StreamId, body: &[u8], time_ms: u64) -> Result<Decoded, DecodeError> {
+        if body.len() > MAX_EVENT_BYTES {
+            return Err(DecodeError::TooLong);
+        }
+        let text = str::from_utf8(body).or(Err(DecodeError::Encoding))?;
+        self.decode_call(stream, text, time_ms.try_into().unwrap_or(i64::MAX))
+    }
+
     /// Reads `Type(name=value,...)`, with the attributes in declared order.
     pub fn decode_call(&self, stream: StreamId, line: &str, time_ms: i64) -> Result<Decoded, DecodeError> {
         let not_a_call = || DecodeError::NotACall(line.into());
@@ -119,7 +135,10 @@ pub struct CsvDecoder {
     /// One for each of `SEPARATORS`.
     splitters: [csv::Reader<Cursor<Vec<u8>>>; 3],
     fields: csv::StringRecord,
+    header: csv::StringRecord,
     header_commas: usize,
+    /// The event types that have been compared with the header.
+    checked: FixedBitSet,
     zone: TimeZone,
 }
 
@@ -134,12 +153,18 @@ impl CsvDecoder {
             reader.set_headers(csv::StringRecord::new());
             reader
         };
-        Self {
+        let mut decoder = Self {
             splitters: SEPARATORS.map(splitter),
             fields: csv::StringRecord::new(),
+            header: csv::StringRecord::new(),
             header_commas: header.matches(',').count(),
+            checked: FixedBitSet::new(),
             zone,
+        };
+        if decoder.split(header).is_ok() {
+            decoder.header = decoder.fields.clone();
         }
+        decoder
     }
 
     pub fn decode(&mut self, schema: &Schema, stream: StreamId, line: &str) -> Result<Decoded, DecodeError> {
@@ -153,7 +178,25 @@ impl CsvDecoder {
         if separator == b',' && self.fields.iter().skip(expected).any(|extra| !extra.trim().is_empty()) {
             return Err(DecodeError::SplitValue);
         }
-        schema.decode_fields(stream, kind, time_ms, fields)
+        let mut decoded = schema.decode_fields(stream, kind, time_ms, fields)?;
+        if !self.checked.contains(kind.0) {
+            self.checked.grow_and_insert(kind.0);
+            decoded.doubt = self.misplaced_column(schema, kind).or(decoded.doubt);
+        }
+        Ok(decoded)
+    }
+
+    /// Columns are read by their place, so two of one type could be swapped with no error.
+    fn misplaced_column(&self, schema: &Schema, kind: TypeId) -> Option<String> {
+        (3..).zip(schema.attributes(kind).keys()).find_map(|(column, name)| {
+            let mut named =
+                (1..).zip(&self.header).skip(2).filter(|(_, title)| title.trim().eq_ignore_ascii_case(name));
+            let (other, _) = named.clone().next().filter(|_| named.all(|(titled, _)| titled != column))?;
+            let (name, kind) = (excerpt(name), excerpt(schema.type_name(kind)));
+            Some(format!(
+                "{name} of {kind} is read from column {column}, as declared, but the header has it in {other}"
+            ))
+        })
     }
 
     /// Splits `line` at the separator that follows its event type, and gives that separator.
@@ -180,6 +223,8 @@ impl CsvDecoder {
         let civil = pieces.date().to_datetime(pieces.time()?);
         let instant = match pieces.to_numeric_offset() {
             Some(offset) => offset.to_timestamp(civil),
+            // A zone in brackets would be passed over, and the time read as local.
+            None if pieces.time_zone_annotation().is_some() => return None,
             None => self.zone.to_timestamp(civil),
         };
         instant.ok().map(|instant| instant.as_millisecond())

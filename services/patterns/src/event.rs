@@ -28,15 +28,15 @@ pub enum Value {
 impl Event {
     /// About how much memory keeping this event takes.
     pub(crate) fn size_bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(&self.values[..]) + self.text_bytes()
-    }
-
-    pub(crate) fn text_bytes(&self) -> usize {
-        self.values.iter().map(|value| if let Value::Text(text) = value { text.len() } else { 0 }).sum()
+        size_of::<Self>() + size_of_val(&self.values[..]) + self.values.iter().map(Value::text_bytes).sum::<usize>()
     }
 }
 
 impl Value {
+    pub(crate) fn text_bytes(&self) -> usize {
+        if let Self::Text(text) = self { text.len() } else { 0 }
+    }
+
     pub(crate) fn number(&self) -> Option<Number> {
         match *self {
             Self::Integer(integer) => Some(Number::Whole(integer.into())),

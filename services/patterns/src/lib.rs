@@ -32,10 +32,10 @@ mod report;
 mod schema;
 
 #[cfg(feature = "command")]
-pub use command::{MatchArgs, run};
+pub use command::{Connect, MatchArgs, run};
 pub use compile::Query;
 pub use decode::{CsvDecoder, DecodeError, Decoded};
-pub use engine::{Engine, Limits, Match, Matches, Statistics, Stopped};
+pub use engine::{Checkpoint, Engine, Limits, Match, Matches, Statistics, Stopped};
 pub use event::{Event, Value};
 pub use language::{MAX_TEXT_BYTES, QueryError};
 pub use report::Report;

@@ -48,14 +48,15 @@ impl Schema {
     /// Reads a series of `DECLARE EVENT` and `DECLARE STREAM`.
     pub fn parse(text: &str) -> Result<Self, QueryError> {
         let mut schema = Self::default();
-        for declaration in language::declarations(text)? {
-            match declaration {
-                Declaration::Event(name, attributes) => schema.declare_event(name, &attributes),
-                Declaration::Stream(name, types) => schema.declare_stream(name, &types),
-            }
-            .map_err(|flaw| flaw.locate(text))?;
-        }
+        schema.declare(&language::declarations(text)?).map_err(|flaw| flaw.locate(text))?;
         Ok(schema)
+    }
+
+    pub(crate) fn declare(&mut self, declarations: &[Declaration]) -> Result<(), Flaw> {
+        declarations.iter().try_for_each(|declaration| match declaration {
+            Declaration::Event(name, attributes) => self.declare_event(*name, attributes),
+            Declaration::Stream(name, types) => self.declare_stream(*name, types),
+        })
     }
 
     pub fn stream(&self, name: &str) -> Result<StreamId, UnknownName> {
@@ -96,7 +97,7 @@ impl Schema {
         self.types.get_index(kind.0).expect("an ID of this schema").0
     }
 
-    pub(crate) fn stream_name(&self, stream: StreamId) -> &str {
+    pub fn stream_name(&self, stream: StreamId) -> &str {
         self.streams.get_index(stream.0).expect("an ID of this schema").0
     }
 

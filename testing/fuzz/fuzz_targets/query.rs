@@ -18,6 +18,10 @@ fuzz_target!(|text: &str| {
     if let Err(error) = Schema::parse(text) {
         check_error(text, &error);
     }
+    match Query::parse_with_declarations(text, &mut Schema::default()) {
+        Ok(query) => assert!(text.contains(query.text())),
+        Err(error) => check_error(text, &error),
+    }
     // The beginnings take the fuzzer straight to patterns and conditions.
     for (before, after) in [("", ""), ("SELECT * WHERE ", ""), ("SELECT MAX A WHERE A+ ; B FILTER A[", "]")] {
         let text = [before, text, after].concat();

@@ -4,21 +4,46 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-const MAX_LINE_BYTES: usize = 64 * 1024;
+use crate::decode::MAX_EVENT_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadLine {
-    #[error("it is longer than {MAX_LINE_BYTES} bytes")]
+    #[error("it is longer than {MAX_EVENT_BYTES} bytes")]
     TooLong,
     #[error("it is not UTF-8; save the file as UTF-8")]
     Encoding,
-    #[error("it holds a lone carriage return; end lines with LF or CRLF")]
-    CarriageReturn,
 }
 
 /// Drops a byte-order mark, and decodes UTF-16 if the mark says so.
 pub fn without_mark<R: Read>(input: R) -> DecodeReaderBytes<R, Vec<u8>> {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
+
+/// Turns CR and CRLF into LF, without waiting to see what follows a CR.
+struct LineFeeds<R> {
+    input: R,
+    is_after_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.input.read(buffer)?;
+            if count == 0 || !self.is_after_return && !buffer[..count].contains(&b'\r') {
+                return Ok(count);
+            }
+            let mut kept = 0;
+            for index in 0..count {
+                let byte = buffer[index];
+                let was_after_return = std::mem::replace(&mut self.is_after_return, byte == b'\r');
+                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                kept += usize::from(!was_after_return || byte != b'\n');
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
+        }
+    }
 }
 
 pub struct Lines {
@@ -29,7 +54,8 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(input: impl Read + Send + 'static) -> Self {
-        Self { input: BufReader::new(Box::new(without_mark(input))), line: Vec::new(), number: 0 }
+        let input = LineFeeds { input: without_mark(input), is_after_return: false };
+        Self { input: BufReader::new(Box::new(input)), line: Vec::new(), number: 0 }
     }
 
     /// The next line, trimmed, with its number.
@@ -39,14 +65,13 @@ impl Lines {
             self.input.skip_until(b'\n')?;
         }
         self.line.clear();
-        let mut bounded = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        let mut bounded = self.input.by_ref().take(MAX_EVENT_BYTES as u64 + 1);
         if bounded.read_until(b'\n', &mut self.line)? == 0 {
             return Ok(None);
         }
         self.number += 1;
         let line = match str::from_utf8(&self.line).map(str::trim) {
             _ if self.is_overlong() => Err(BadLine::TooLong),
-            Ok(line) if line.contains('\r') => Err(BadLine::CarriageReturn),
             Ok(line) => Ok(line),
             Err(_) => Err(BadLine::Encoding),
         };
@@ -59,6 +84,6 @@ impl Lines {
     }
 
     fn is_overlong(&self) -> bool {
-        self.line.len() > MAX_LINE_BYTES && !self.line.ends_with(b"\n")
+        self.line.len() > MAX_EVENT_BYTES && !self.line.ends_with(b"\n")
     }
 }

@@ -29,9 +29,9 @@ impl Log {
         self.say(format_args!("Error: {message}"));
     }
 
-    pub fn skipped(&self, origin: &str, line: u64, cause: impl Display) {
+    pub fn skipped(&self, message: impl Display) {
         self.skipped_lines.fetch_add(1, Ordering::Relaxed);
-        self.warn(format_args!("{origin}: line {line} skipped: {cause}"));
+        self.warn(message);
     }
 
     /// Warnings scroll away among the matches, so their number comes last.

@@ -23,6 +23,7 @@ use feed::{Feed, Input};
 use log::Log;
 use output::{OutputArgs, Outputs};
 use running::Running;
+pub use source::Connect;
 use typed::TypedQueries;
 
 /// Find patterns in streams of events
@@ -31,7 +32,7 @@ pub struct MatchArgs {
     /// Two lines: FILE:<declarations>, then FILE:<queries> or CLI
     #[arg(short, long, value_name = "QUERYFILE")]
     query: PathBuf,
-    /// A line STREAM:TYPE:ADDRESS for each source
+    /// A line STREAM:TYPE:ADDRESS for each source; TYPE is CSV, APICSV, FILE, SOCKET or TOPIC
     #[arg(short, long, value_name = "STREAMSFILE")]
     streams: PathBuf,
     /// Read CSV files at full speed instead of at the pace of their timestamps
@@ -59,21 +60,21 @@ struct Console {
 
 /// Runs until every source has ended. It blocks, and the threads that wait on a socket, a followed
 /// file or standard input end only with the process, so it should be the last thing a program does.
-pub fn run(args: MatchArgs, json: bool) -> Result<()> {
+pub fn run(args: MatchArgs, json: bool, connect: Connect) -> Result<()> {
     let console = Console {
         input: Box::new(io::stdin()),
         output: Box::new(io::stdout()),
         log: Log::new(|line| drop(writeln!(io::stderr(), "{line}"))),
     };
-    run_on(console, &args, json)
+    run_on(console, &args, json, connect)
 }
 
-fn run_on(console: Console, args: &MatchArgs, json: bool) -> Result<()> {
+fn run_on(console: Console, args: &MatchArgs, json: bool, connect: Connect) -> Result<()> {
     let Console { input, output, log } = console;
     let (schema, queries) = config::read_query_file(&args.query)?;
     let schema = Arc::new(schema);
     let entries = config::read_streams_file(&args.streams, &schema)?;
-    let sources = entries.iter().map(|entry| source::open(entry, &schema, &log));
+    let sources = entries.iter().map(|entry| source::open(entry, &schema, &log, connect));
     let sources = sources.collect::<Result<_>>()?;
     let mut outputs = Outputs::open(&args.outputs, output, json, &log)?;
 

@@ -117,13 +117,13 @@ impl Condition {
         })
     }
 
-    /// The most steps that its regular expressions take for each byte of an event.
-    pub fn steps_per_byte(&self) -> u64 {
+    /// Tells `visit` of each LIKE: what it reads, and the most steps that it takes for each byte.
+    pub fn for_each_like(&self, visit: &mut impl FnMut(&Term, u64)) {
         match self {
-            Self::Like { regex, .. } => regex.steps_per_byte,
-            Self::Not(part) => part.steps_per_byte(),
-            Self::And(parts) | Self::Or(parts) => parts.iter().map(Self::steps_per_byte).sum(),
-            _ => 0,
+            Self::Like { term, regex, .. } => visit(term, regex.steps_per_byte),
+            Self::Not(part) => part.for_each_like(visit),
+            Self::And(parts) | Self::Or(parts) => parts.iter().for_each(|part| part.for_each_like(visit)),
+            _ => {}
         }
     }
 

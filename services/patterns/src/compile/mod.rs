@@ -50,7 +50,18 @@ pub(crate) enum Clock {
 impl Query {
     /// Reads a text that holds exactly one query.
     pub fn parse(text: &str, schema: &Schema) -> Result<Self, QueryError> {
-        match &language::queries(text)?[..] {
+        Self::compile_only(&language::queries(text)?, text, schema)
+    }
+
+    /// Reads a text that holds any declarations, which it adds to `schema`, and then exactly one query.
+    pub fn parse_with_declarations(text: &str, schema: &mut Schema) -> Result<Self, QueryError> {
+        let (declarations, selects) = language::declarations_and_queries(text)?;
+        schema.declare(&declarations).map_err(|flaw| flaw.locate(text))?;
+        Self::compile_only(&selects, text, schema)
+    }
+
+    fn compile_only(selects: &[Select], text: &str, schema: &Schema) -> Result<Self, QueryError> {
+        match selects {
             [select] => Self::compile(select, text, schema),
             [] => Err(Flaw::new(text.len(), "expected SELECT, found the end of the text")),
             [_, second, ..] => Err(Flaw::new(second.span.start, "expected one query only")),
@@ -71,6 +82,11 @@ impl Query {
     /// The query as it was written.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// The streams that it reads, in declared order.
+    pub fn streams(&self) -> impl Iterator<Item = StreamId> {
+        self.streams.iter().copied()
     }
 
     fn compile(select: &Select, text: &str, schema: &Schema) -> Result<Self, Flaw> {

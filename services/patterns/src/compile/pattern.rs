@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fixedbitset::FixedBitSet;
 
-use super::condition::Condition;
-use crate::event::Event;
+use super::condition::{Condition, Term};
+use crate::event::{Event, Value};
 use crate::language::Flaw;
 use crate::language::syntax::{Expression, Filter, Name, Pattern, Step};
 use crate::schema::{Schema, StreamId, TypeId};
@@ -54,23 +54,26 @@ pub(super) struct Builder<'s> {
 pub(crate) struct Filters {
     pub conditions: Vec<Condition>,
     steps: u64,
-    steps_per_byte: u64,
+    /// For each LIKE on an attribute, that attribute and the steps for each of its bytes.
+    likes: Vec<(usize, u64)>,
 }
 
 impl Filters {
     /// The most steps that evaluating them on `event` takes.
     pub fn steps_for(&self, event: &Event) -> u64 {
-        match self.steps_per_byte {
-            0 => self.steps,
-            rate => self.steps + rate * event.text_bytes() as u64,
-        }
+        let bytes = |attribute| event.values.get(attribute).map_or(0, Value::text_bytes) as u64;
+        self.steps + self.likes.iter().map(|&(attribute, rate)| rate * bytes(attribute)).sum::<u64>()
     }
 
     /// Equal conditions share a bit, so that each is evaluated once per event.
     fn bit_for(&mut self, condition: Condition, size: usize) -> Option<ConditionBits> {
         let index = self.conditions.iter().position(|known| *known == condition).unwrap_or_else(|| {
             self.steps += size as u64;
-            self.steps_per_byte += condition.steps_per_byte();
+            condition.for_each_like(&mut |term, rate| match term {
+                Term::Attribute(attribute) => self.likes.push((*attribute, rate)),
+                Term::Text(literal) => self.steps += rate * literal.len() as u64,
+                Term::Number(_) | Term::Arithmetic(..) => {}
+            });
             self.conditions.push(condition);
             self.conditions.len() - 1
         });

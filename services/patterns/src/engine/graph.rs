@@ -47,6 +47,14 @@ impl Graph {
         self.add(clock, Shape::Start { position })
     }
 
+    /// The position and clock of every start that is not yet freed, oldest first.
+    pub fn starts(&self) -> impl Iterator<Item = (u64, i64)> {
+        self.nodes.iter().filter_map(|node| match node.shape {
+            Shape::Start { position } => Some((position, node.latest_start)),
+            _ => None,
+        })
+    }
+
     pub fn extend(&mut self, rest: NodeId, position: u64, event: &Arc<Event>) -> NodeId {
         let event_bytes = event.size_bytes().try_into().unwrap_or(u32::MAX);
         let shape = Shape::Extend { position, event: event.clone(), event_bytes, rest };

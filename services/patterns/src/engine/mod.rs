@@ -6,6 +6,7 @@
 //! cost per event is constant too.
 
 mod automaton;
+mod checkpoint;
 mod graph;
 mod limits;
 mod matches;
@@ -21,6 +22,8 @@ use crate::compile::{Clock, Query};
 use crate::event::{Event, Value};
 use crate::language::syntax::{Consumption, Strategy};
 use automaton::{Automaton, LetterId, START};
+pub use checkpoint::Checkpoint;
+use checkpoint::Replay;
 use graph::Graph;
 pub use limits::{Limits, Statistics, Stopped};
 pub use matches::{Match, Matches};
@@ -41,6 +44,7 @@ pub struct Engine {
     step: Step,
     /// The highest clock seen.
     clock: i64,
+    replay: Replay,
     sweep_at_bytes: usize,
     statistics: Statistics,
     stopped: Option<Stopped>,
@@ -56,6 +60,7 @@ impl Engine {
             partitions: Partitions::default(),
             step: Step::default(),
             clock: i64::MIN,
+            replay: Replay::default(),
             sweep_at_bytes: 0,
             statistics: Statistics::default(),
             stopped: None,
@@ -86,6 +91,11 @@ impl Engine {
             path: Vec::new(),
             listed: &mut self.statistics.matches,
         })
+    }
+
+    /// Drops every partial match. For a gap in the input, across which a match could be wrong.
+    pub fn forget(&mut self) {
+        self.partitions.clear();
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -129,7 +139,7 @@ impl Engine {
         partitions::expire(table, graph, horizon);
 
         let opening = automaton.transition(query, START, letter);
-        if opening.shown.leads_anywhere() || opening.unshown.leads_anywhere() {
+        if (opening.shown.leads_anywhere() || opening.unshown.leads_anywhere()) && self.replay.may_start(position) {
             let start = graph.start(position, self.clock);
             step.follow(graph, smallvec![start], opening, (position, event));
         }
@@ -140,15 +150,14 @@ impl Engine {
             automaton.check(limits)?;
             step.follow(graph, list, transition, (position, event));
         }
-        step.finish(table);
+        let grown_bytes = step.finish(table);
 
-        if !step.ended.is_empty() {
-            match query.consumption {
-                Consumption::Any => self.partitions.clear(),
-                Consumption::Partition => table.clear(),
-                Consumption::None => {}
-            }
+        match query.consumption {
+            Consumption::Any if !step.ended.is_empty() => self.partitions.clear(),
+            Consumption::Partition if !step.ended.is_empty() => table.clear(),
+            _ => {}
         }
+        self.partitions.bytes += grown_bytes;
         Ok(())
     }
 
@@ -158,7 +167,13 @@ impl Engine {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.graph.bytes + self.partitions.key_bytes
+        self.graph.bytes + self.partitions.bytes
+    }
+
+    fn sweep(&mut self) {
+        let horizon = self.horizon();
+        self.partitions.expire(&self.graph, horizon);
+        self.graph.collect(horizon, |visit| self.partitions.roots().for_each(visit));
     }
 
     fn sweep_if_due(&mut self) -> Result<(), Stopped> {
@@ -166,9 +181,7 @@ impl Engine {
         if self.memory_bytes() < self.sweep_at_bytes {
             return Ok(());
         }
-        let horizon = self.horizon();
-        self.partitions.expire(&self.graph, horizon);
-        self.graph.collect(horizon, |visit| self.partitions.roots().for_each(visit));
+        self.sweep();
         let (live, limit) = (self.memory_bytes(), self.limits.memory_bytes);
         if live > limit {
             return Err(Stopped::Memory(limit));

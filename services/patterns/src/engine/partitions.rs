@@ -27,8 +27,8 @@ pub struct Partitions {
     unkeyed: Table,
     /// Keys come from the input, so this keeps the standard hasher.
     keyed: HashMap<Key, Table>,
-    /// What `keyed` takes, not counting its tables' entries.
-    pub key_bytes: usize,
+    /// What the keys and tables take. Whoever makes a table grow adds to it.
+    pub bytes: usize,
 }
 
 impl Partitions {
@@ -42,7 +42,7 @@ impl Partitions {
         }
         let parts = key_attributes.iter().filter_map(|&index| values.get(index));
         self.keyed.entry(parts.map(KeyPart::from).collect()).or_insert_with_key(|key| {
-            self.key_bytes += size_bytes(key);
+            self.bytes += size_bytes(key);
             Table::new()
         })
     }
@@ -51,7 +51,7 @@ impl Partitions {
         self.unkeyed.clear();
         // Clearing in place would cost as much as the map's largest size, at every match.
         self.keyed = HashMap::new();
-        self.key_bytes = 0;
+        self.bytes = 0;
     }
 
     /// Forgets what starts before `horizon`, and the partitions that this leaves empty.
@@ -62,7 +62,7 @@ impl Partitions {
             !table.is_empty()
         });
         self.keyed.shrink_to(4 * self.keyed.len());
-        self.key_bytes = self.keyed.keys().map(size_bytes).sum();
+        self.bytes = self.keyed.iter().map(|(key, table)| size_bytes(key) + table_bytes(table)).sum();
     }
 
     pub fn roots(&mut self) -> impl Iterator<Item = &mut NodeId> {
@@ -78,6 +78,10 @@ pub fn expire(table: &mut Table, graph: &Graph, horizon: i64) {
         }
         !list.is_empty()
     });
+}
+
+pub fn table_bytes(table: &Table) -> usize {
+    table.capacity() * size_of::<(StateId, UnionList)>()
 }
 
 fn size_bytes(key: &Key) -> usize {

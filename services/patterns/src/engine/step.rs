@@ -6,7 +6,7 @@ use smallvec::smallvec;
 
 use super::automaton::{StateId, Transition};
 use super::graph::{Graph, NodeId, UnionList};
-use super::partitions::Table;
+use super::partitions::{Table, table_bytes};
 use crate::event::Event;
 
 /// Builds a partition's next table. It is kept between events to reuse its buffers.
@@ -48,10 +48,12 @@ impl Step {
         }
     }
 
-    /// Puts the finished table in place of `emptied`.
-    pub fn finish(&mut self, emptied: &mut Table) {
+    /// Puts the finished table in place of `emptied`, and says by how many bytes that grew.
+    pub fn finish(&mut self, emptied: &mut Table) -> usize {
+        let bytes_before = table_bytes(emptied);
         // A swap would hand one partition's large buffer to every other in turn.
         emptied.append(&mut self.next);
+        table_bytes(emptied) - bytes_before
     }
 
     #[inline]

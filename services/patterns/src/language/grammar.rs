@@ -39,6 +39,9 @@ peg::parser! { pub grammar rules() for str {
     pub rule queries() -> Vec<Select<'input>>
         = _ all:(q:select() terminator() { q })* end() { all }
 
+    pub rule declarations_and_queries() -> (Vec<Declaration<'input>>, Vec<Select<'input>>)
+        = _ all:(d:declaration() terminator() { d })* q:queries() { (all, q) }
+
     rule declaration() -> Declaration<'input>
         = key("DECLARE") key("EVENT") n:name() "(" _ a:(attribute() ** comma()) ")" _
             { Declaration::Event(n, a) }

@@ -49,6 +49,10 @@ pub(crate) fn queries(text: &str) -> Result<Vec<Select<'_>>, QueryError> {
     parse(text, grammar::rules::queries)
 }
 
+pub(crate) fn declarations_and_queries(text: &str) -> Result<(Vec<Declaration<'_>>, Vec<Select<'_>>), QueryError> {
+    parse(text, grammar::rules::declarations_and_queries)
+}
+
 fn parse<'a, T>(text: &'a str, rule: impl Fn(&'a str) -> Result<T, ParseError<LineCol>>) -> Result<T, QueryError> {
     if text.len() > MAX_TEXT_BYTES {
         let cause = format!("the text is longer than {MAX_TEXT_BYTES} bytes");

@@ -5,11 +5,12 @@
 mod generate;
 mod model;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use model::{Found, Row, Window};
-use namering_patterns::{Engine, Event, Limits, Query, Schema, Value};
+use namering_patterns::{Checkpoint, Engine, Event, Limits, Query, Schema, Value};
 
 fn event(row: &Row, schema: &Schema) -> Arc<Event> {
     let numbers = [row.key, row.side, row.tick].into_iter().chain(row.v).enumerate();
@@ -27,9 +28,13 @@ fn event(row: &Row, schema: &Schema) -> Arc<Event> {
 
 fn run_engine(text: &str, rows: &[Row], schema: &Schema) -> Vec<Found> {
     let mut engine = Engine::new(Query::parse(text, schema).expect(text), Limits::default());
+    read(&mut engine, rows, 0..rows.len(), schema)
+}
+
+fn read(engine: &mut Engine, rows: &[Row], positions: Range<usize>, schema: &Schema) -> Vec<Found> {
     let mut found = Vec::new();
-    for (position, row) in (0..).zip(rows) {
-        for one in engine.push(position, &event(row, schema)).expect(text) {
+    for position in positions {
+        for one in engine.push(position as u64, &event(&rows[position], schema)).unwrap() {
             let positions = one.events.iter().map(|(at, _)| *at as usize).collect();
             found.push((one.first as usize, one.last as usize, positions));
         }
@@ -79,5 +84,31 @@ fn sweeping_the_graph_changes_no_match() {
         }
         let found = run_engine(&query.to_string(), &rows, &schema);
         assert!(found == expected, "seed {seed}: {query}");
+    }
+}
+
+#[test]
+fn an_engine_resumed_from_a_checkpoint_finds_the_same_matches() {
+    let schema = Schema::parse(generate::DECLARATIONS).unwrap();
+    for seed in 0..seeds(3000) / 2 {
+        let mut rng = Rng::with_seed(seed);
+        let query = generate::query(&mut rng);
+        // Without a window or consumption, a repetition has exponentially many matches.
+        let length = if matches!(query.window, Window::None) { 12 } else { 30 };
+        let (text, mut rows) = (query.to_string(), generate::rows(&mut rng, length));
+        // Some events come late, so that the clock has to be restored too.
+        rows.swap(rng.usize(..length), rng.usize(..length));
+        let (mut found, mut checkpoint, mut done) = (Vec::new(), Checkpoint::beginning_at(0), 0);
+        while done < length {
+            let mut engine = Engine::resume(Query::parse(&text, &schema).unwrap(), Limits::default(), &checkpoint);
+            read(&mut engine, &rows, checkpoint.first_needed() as usize..done, &schema);
+            let middle = length.min(done + rng.usize(1..5));
+            found.extend(read(&mut engine, &rows, done..middle, &schema));
+            checkpoint = engine.checkpoint(middle as u64).unwrap();
+            done = length.min(middle + rng.usize(..3));
+            found.extend(read(&mut engine, &rows, middle..done, &schema));
+        }
+        found.sort();
+        assert!(found == run_engine(&text, &rows, &schema), "seed {seed}: {text}\n{rows:?}");
     }
 }

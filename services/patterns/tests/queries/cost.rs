@@ -83,3 +83,13 @@ fn a_large_regular_expression_is_not_run_on_a_long_string() {
     assert_eq!(matches("a+"), Ok(1));
     assert_eq!(matches("(?:a*){300}"), Err(Stopped::Work(10_000_000)));
 }
+
+#[test]
+fn like_is_charged_only_for_the_string_that_it_reads() {
+    let mut schema = Schema::default();
+    let text = "DECLARE EVENT P(key string, value string) DECLARE STREAM S(P) SELECT * WHERE P FILTER P[key LIKE 'a+']";
+    let mut engine = Engine::new(Query::parse_with_declarations(text, &mut schema).unwrap(), Limits::default());
+    let line = format!("P(key=aa,value={})", "v".repeat(1 << 20));
+    let event = schema.decode_call(schema.stream("S").unwrap(), &line, 0).unwrap().event;
+    assert_eq!(engine.push(0, &Arc::new(event)).map(Iterator::count), Ok(1));
+}

@@ -3,6 +3,7 @@
 mod follow;
 mod reader;
 mod socket;
+mod topic;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use super::log::Log;
 use crate::{Event, Schema, StreamId};
 pub use reader::EventReader;
 use reader::{Format, Origin};
+pub use topic::Connect;
 
 /// A line of the streams file.
 pub struct Entry {
@@ -28,6 +30,7 @@ pub enum Kind {
     File,
     Socket,
     FollowedCsv,
+    Topic,
 }
 
 /// Hands an event on, waiting for room. It fails once nobody is reading.
@@ -49,13 +52,14 @@ impl Kind {
             "FILE" => Self::File,
             "SOCKET" | "SOCK" => Self::Socket,
             "APICSV" => Self::FollowedCsv,
-            _ => bail!("{} is not a source type; use CSV, FILE, SOCKET or APICSV", excerpt(name)),
+            "TOPIC" => Self::Topic,
+            _ => bail!("{} is not a source type; use CSV, FILE, SOCKET, APICSV or TOPIC", excerpt(name)),
         })
     }
 }
 
 /// Opens the source without reading it, so that a wrong address shows before anything runs.
-pub fn open(entry: &Entry, schema: &Arc<Schema>, log: &Log) -> Result<Source> {
+pub fn open(entry: &Entry, schema: &Arc<Schema>, log: &Log, connect: Connect) -> Result<Source> {
     let origin = Origin { name: entry.address.clone(), stream: entry.stream, schema: schema.clone(), log: log.clone() };
     let recorded =
         |format, origin| Ok(Source::Recorded(EventReader::new(File::open(&entry.address)?, format, origin).into()));
@@ -64,6 +68,7 @@ pub fn open(entry: &Entry, schema: &Arc<Schema>, log: &Log) -> Result<Source> {
         Kind::File => recorded(Format::Calls, origin),
         Kind::Socket => socket::listen(origin).map(Source::Live),
         Kind::FollowedCsv => follow::open(origin).map(Source::Live),
+        Kind::Topic => topic::follow(origin, connect).map(Source::Live),
     }
     .with_context(|| entry.address.clone())
 }

@@ -1,5 +1,6 @@
 //! Reads events from lines of text, and reports each line that is not one.
 
+use std::fmt::Display;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use jiff::tz::TimeZone;
 use super::Deliver;
 use crate::command::lines::{BadLine, Lines};
 use crate::command::log::Log;
-use crate::{CsvDecoder, Decoded, Event, Schema, StreamId};
+use crate::{CsvDecoder, DecodeError, Decoded, Event, Schema, StreamId};
 
 #[derive(Clone)]
 pub struct Origin {
@@ -19,6 +20,21 @@ pub struct Origin {
     pub stream: StreamId,
     pub schema: Arc<Schema>,
     pub log: Log,
+}
+
+impl Origin {
+    /// The event, if there is one. Whatever is wrong with it is logged, with its `place` in the source.
+    pub fn accept(&self, place: impl Display, decoded: Result<Decoded, DecodeError>) -> Option<Event> {
+        let Decoded { event, doubt } = decoded.inspect_err(|cause| self.skip(&place, cause)).ok()?;
+        if let Some(doubt) = doubt {
+            self.log.warn(format_args!("{}: {place}: {doubt}", self.name));
+        }
+        Some(event)
+    }
+
+    fn skip(&self, place: impl Display, cause: impl Display) {
+        self.log.skipped(format_args!("{}: {place} skipped: {cause}", self.name));
+    }
 }
 
 /// What the next line holds.
@@ -45,38 +61,33 @@ impl EventReader {
     }
 
     pub fn next(&mut self) -> Result<Option<Event>> {
-        let Origin { name, stream, schema, log } = &self.origin;
+        let origin @ Origin { name, stream, schema, .. } = &self.origin;
         while let Some((number, line)) = self.lines.next().with_context(|| name.clone())? {
+            let place = format_args!("line {number}");
             let decoded = match (line, &mut self.format) {
                 // Spreadsheets save an empty row as its separators.
                 (Ok(line), _) if line.bytes().all(|byte| b";, \t".contains(&byte)) => continue,
                 (Ok(line), Format::Calls) => schema.decode_call(*stream, line, Timestamp::now().as_millisecond()),
                 (Ok(line), Format::CsvRow(decoder)) => decoder.decode(schema, *stream, line),
-                (Err(cause @ (BadLine::TooLong | BadLine::CarriageReturn)), Format::CsvHeader) => {
+                (Err(cause @ BadLine::TooLong), Format::CsvHeader) => {
                     bail!("{name}: line {number}: {cause}")
                 }
                 (header, Format::CsvHeader) => {
                     let header = header.unwrap_or_default();
                     let mut decoder = CsvDecoder::new(header, TimeZone::system());
                     if decoder.decode(schema, *stream, header).is_ok() {
-                        log.skipped(name, number, "the first line is the header, though it reads as an event");
+                        origin.skip(place, "the first line is the header, though it reads as an event");
                     }
                     self.format = Format::CsvRow(decoder.into());
                     continue;
                 }
                 (Err(cause), _) => {
-                    log.skipped(name, number, cause);
+                    origin.skip(place, cause);
                     continue;
                 }
             };
-            match decoded {
-                Ok(Decoded { event, doubt }) => {
-                    if let Some(doubt) = doubt {
-                        log.warn(format_args!("{name}: line {number}: {doubt}"));
-                    }
-                    return Ok(Some(event));
-                }
-                Err(cause) => log.skipped(name, number, cause),
+            if let Some(event) = origin.accept(place, decoded) {
+                return Ok(Some(event));
             }
         }
         Ok(None)

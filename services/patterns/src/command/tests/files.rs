@@ -23,7 +23,7 @@ fn files_read_the_same_however_they_were_saved() {
     let untidy = |text: &str| format!("\u{feff}\r\n{}", text.replace('\n', " \r\n\r\n"));
     let utf16 = untidy(CSV).encode_utf16().flat_map(u16::to_le_bytes).collect();
     let commas = CSV.replace("1,5", "\"1,5\"").replace(';', ",") + ",,,\n";
-    for saved in [untidy(CSV).into_bytes(), utf16, commas.into_bytes(), CSV.trim().into()] {
+    for saved in [untidy(CSV).into_bytes(), utf16, commas.into_bytes(), CSV.trim().replace('\n', "\r").into()] {
         let mut setup = Setup::new(EVERY_EVENT).file("S:CSV", "a", saved);
         setup.streams = untidy(&setup.streams);
         for name in ["query", "queries", "declarations"] {
@@ -37,8 +37,9 @@ fn files_read_the_same_however_they_were_saved() {
 #[test]
 fn each_unreadable_row_is_reported_with_its_line_and_spoils_no_other() {
     let long = "x".repeat(200_000);
-    let bad: [(&[u8], _); 8] = [
+    let bad: [(&[u8], _); 9] = [
         (b"B;yesterday;1", "expected a time"),
+        (b"B;2031-04-30 17:05:00[Asia/Tokyo];1", "expected a time"),
         (b"B;2031-04-30 17:05:00;many", "\"v\" takes a number, found \"many\""),
         (b"C;2031-04-30 17:05:00;1", "no event type \"C\""),
         (b"A;2031-04-30 17:05:00;1", "\"note\" is missing"),
@@ -61,6 +62,14 @@ fn each_unreadable_row_is_reported_with_its_line_and_spoils_no_other() {
 fn an_event_in_place_of_the_header_is_not_lost_in_silence() {
     let outcome = Setup::new(EVERY_EVENT).file("S:CSV", "a", "B;2031-04-30 17:05:01;7\n").run(&[]);
     assert_contains(&outcome.log[0], "line 1 skipped: the first line is the header");
+}
+
+#[test]
+fn a_header_that_orders_the_columns_otherwise_draws_one_warning() {
+    let csv = "type;time;Note;v\nA;2031-04-30 17:05:01;1;2\nA;2031-04-30 17:05:01;3;4\n";
+    let outcome = Setup::new(EVERY_EVENT).file("S:CSV", "a", csv).run(&["--json"]);
+    assert_eq!((outcome.values(), outcome.log.len()), (vec![1.0, 3.0], 1));
+    assert_contains(&outcome.log[0], r#""v" of "A" is read from column 3, as declared, but the header has it in 4"#);
 }
 
 #[test]
@@ -127,7 +136,7 @@ fn a_mistake_in_a_file_names_the_file_and_the_place() {
 #[test]
 fn the_examples_print_what_the_manual_shows() {
     let manual = include_str!("../../../../../docs/patterns.md");
-    for (example, stream) in [("wind", "Weather"), ("flapping", "Instances")] {
+    for (example, stream) in [("wind", "Weather"), ("flapping", "Names")] {
         let folder = format!("{}/examples/{example}", env!("CARGO_MANIFEST_DIR"));
         let setup = Setup::new("CLI").source(&format!("{stream}:CSV:{folder}/events.csv"));
         setup.write("query", format!("FILE:{folder}/declarations.txt\nFILE:{folder}/queries.txt"));

@@ -87,7 +87,7 @@ impl Setup {
         thread::spawn(move || {
             let log = Log::new(move |line| drop(say.send(line)));
             let console = Console { input: Box::new(stdin), output: Box::new(stdout), log };
-            end.send(run_on(console, &cli.args, cli.json))
+            end.send(run_on(console, &cli.args, cli.json, &mut || anyhow::bail!("there is no ring")))
         });
         Run { input, output, log, ended }
     }
