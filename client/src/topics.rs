@@ -53,15 +53,18 @@ impl Client {
 
     /// Every topic in the ring, sorted by name.
     pub async fn topics(&self) -> Result<Vec<TopicInfo>, Error> {
-        let client = self.routed(crate::Route::Direct);
-        let lists =
-            Position::all().map(async |position| match client.submit(position, Op::Topics).await?.await?.value {
-                Reply::Topic(TopicReply::Topics(topics)) => Ok(topics),
-                _ => Err(Error::wrong_reply()),
-            });
-        let mut topics = try_join_all(lists.collect::<Vec<_>>()).await?.concat();
+        let lists: Vec<_> = Position::all().map(|position| self.topics_at(position)).collect();
+        let mut topics = try_join_all(lists).await?.concat();
         topics.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(topics)
+    }
+
+    /// The topics of one position, such as all those with some `{tag}`, sorted by name.
+    pub async fn topics_at(&self, position: Position) -> Result<Vec<TopicInfo>, Error> {
+        match self.routed(crate::Route::Direct).submit(position, Op::Topics).await?.await?.value {
+            Reply::Topic(TopicReply::Topics(topics)) => Ok(topics),
+            _ => Err(Error::wrong_reply()),
+        }
     }
 
     /// Answers the message's sequence number once it is durable.

@@ -33,6 +33,7 @@ pub enum WatchEvent {
 pub struct Watch {
     client: Client,
     prefix: Bytes,
+    lists_names: bool,
     events: VecDeque<WatchEvent>,
     /// Kept here so that it gets on even if `next` is often cancelled.
     beginning: Option<BoxFuture<'static, Result<Pass, Error>>>,
@@ -54,7 +55,13 @@ impl Client {
     /// The names that start with `prefix`, and then their changes.
     pub fn watch(&self, prefix: impl AsRef<[u8]>) -> Watch {
         let prefix = Bytes::copy_from_slice(prefix.as_ref());
-        Watch { client: self.routed(Route::Direct), prefix, events: VecDeque::new(), beginning: None, pass: None }
+        let client = self.routed(Route::Direct);
+        Watch { client, prefix, lists_names: true, events: VecDeque::new(), beginning: None, pass: None }
+    }
+
+    /// As [`Client::watch`], but it gives no name as present, and so reads none.
+    pub fn watch_changes(&self, prefix: impl AsRef<[u8]>) -> Watch {
+        Watch { lists_names: false, ..self.watch(prefix) }
     }
 
     async fn lease(&self, prefix: &Bytes) -> Result<Vec<Pending>, Error> {
@@ -77,7 +84,12 @@ impl Watch {
                 let begin = || Box::pin(Pass::begin(self.client.clone(), self.prefix.clone())) as _;
                 let begun = self.beginning.get_or_insert_with(begin).await;
                 self.beginning = None;
-                self.pass = Some(begun?);
+                let pass = self.pass.insert(begun?);
+                if self.lists_names {
+                    pass.scan = Some(self.client.scan(&self.prefix));
+                } else {
+                    self.events.push_back(WatchEvent::Listed);
+                }
                 continue;
             };
             if !pass.advance(&self.client, &self.prefix, &mut self.events).await? {
@@ -102,8 +114,7 @@ impl Pass {
             };
             cursors.push(through);
         }
-        let (scan, waits) = (Some(client.scan(prefix)), client.waits(Position::all()));
-        Ok(Pass { cursors, scan, overtaken: BTreeMap::new(), waits, renewed })
+        Ok(Pass { cursors, scan: None, overtaken: BTreeMap::new(), waits: client.waits(Position::all()), renewed })
     }
 
     /// Adds what comes next to `events`. False if changes were missed.

@@ -68,7 +68,7 @@ async fn watch_standing(server: &Server, options: &ServerOptions, console: &Cons
     const REMOVED: &str =
         "this server was removed from the ring while it was away; start it with --fresh to enter anew";
     loop {
-        match server.left().await {
+        match run_queries_while_member(server).await {
             Standing::Halted(remedy) => bail!(remedy),
             Standing::Removed if options.headless => bail!(REMOVED),
             Standing::Removed => {
@@ -77,5 +77,15 @@ async fn watch_standing(server: &Server, options: &ServerOptions, console: &Cons
             }
             Standing::Outside | Standing::Member => sleep(STANDING_POLL).await,
         }
+    }
+}
+
+/// Gives the server's standing once it is out of the ring.
+async fn run_queries_while_member(server: &Server) -> Standing {
+    // A new client each time, because after an exit the server may enter another ring.
+    let Ok(client) = server.client().await else { return server.standing() };
+    tokio::select! {
+        standing = server.left() => standing,
+        never = namering_standing::serve(client, server.id()) => match never {},
     }
 }

@@ -4,6 +4,7 @@ mod batch;
 mod files;
 mod list;
 mod names;
+mod queries;
 mod ring;
 mod subscribers;
 mod topics;
@@ -28,6 +29,7 @@ pub fn ring_commands<S: Session>() -> Vec<Command<S>> {
     commands.extend(watch::commands());
     commands.extend(topics::commands());
     commands.extend(subscribers::commands());
+    commands.extend(queries::commands());
     commands.extend(files::commands());
     commands.extend(ring::commands());
     commands
