@@ -6,19 +6,17 @@ use namering_client::Condition;
 use namering_load::{Load, Measurement, Names};
 use namering_shell::{Call, Command, Failure, Report, Session};
 
-use crate::remote::Remote;
-
 /// The names go by themselves if the run is interrupted.
 const SPARE_LIFE: Duration = Duration::from_secs(600);
 
-pub fn command() -> Command<Remote> {
+pub fn command<S: Session>() -> Command<S> {
     let help = "Measure inserts and lookups on this ring\n\
                 It uses names of its own under namering-bench/, and deletes them afterwards.\n\
                 Defaults: 100000 names, 100 bytes, 800 outstanding, 3 seconds for each.";
     Command::new("bench [--names N] [--bytes N] [--outstanding N] [--seconds N]", help, bench).writing()
 }
 
-async fn bench(remote: &mut Remote, call: &mut Call) -> Result<Report, Failure> {
+async fn bench(session: &mut impl Session, call: &mut Call) -> Result<Report, Failure> {
     let number = |option: &str, default: u64, most: u64| {
         let parse = |text: &str| {
             text.parse().ok().filter(|number| (1..=most).contains(number)).ok_or(format!("give 1 to {most}"))
@@ -31,7 +29,7 @@ async fn bench(remote: &mut Remote, call: &mut Call) -> Result<Report, Failure> 
         Names { prefix: format!("namering-bench/{run:x}/"), count: number("--names", 100_000, 1 << 30)?, value };
     let duration = Duration::from_secs(number("--seconds", 3, 3600)?);
     let load = Load::lasting(duration, number("--outstanding", 800, 100_000)? as usize);
-    let client = remote.client().await?.routed(*remote.route());
+    let client = session.client().await?.routed(*session.route());
 
     let _spinner = call.console.progress("Measuring", None);
     let life = Some(2 * duration + SPARE_LIFE);

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use namering_client::{Client, Path, Route};
-use namering_common::map::RingId;
 use namering_common::position::ServerId;
 use namering_node::{Entered, Error, Server, Standing};
 use namering_shell::{Call, Command, Console, Failure, Report, Session, Shell, ring_commands, with_hand_off_progress};
 use tokio::time::timeout;
+
+use crate::own_client::OwnClient;
 
 /// How long a server that is ending waits for its exit.
 pub(crate) const LAST_EXIT_WAIT: Duration = Duration::from_secs(30);
@@ -15,20 +16,13 @@ pub(crate) const EXIT_UNFINISHED: &str = "Ending before the exit is complete; st
 
 pub(crate) struct Local {
     server: Server,
-    /// With the ring that it was made for: after an exit, this server may enter another.
-    client: Option<(Option<RingId>, Client)>,
+    client: OwnClient,
     route: Route,
 }
 
 impl Session for Local {
     async fn client(&mut self) -> Result<Client, Failure> {
-        let ring = self.server.map().map(|map| map.ring);
-        let client = match self.client.take() {
-            Some((its_ring, client)) if its_ring == ring => client,
-            _ => self.server.client().await.map_err(Failure::new)?,
-        };
-        self.client = Some((ring, client.clone()));
-        Ok(client)
+        self.client.get().await.map_err(Failure::new)
     }
 
     fn route(&mut self) -> &mut Route {
@@ -54,7 +48,11 @@ pub(crate) fn shell(server: &Server, console: &Console) -> Shell<Local> {
         ]
     };
     commands.extend(own.map(Command::writing));
-    Shell::new(console.clone(), commands, Local { server: server.clone(), client: None, route: Route::Walk })
+    Shell::new(
+        console.clone(),
+        commands,
+        Local { server: server.clone(), client: OwnClient::of(server), route: Route::Walk },
+    )
 }
 
 fn is_member(server: &Server) -> bool {

@@ -1,8 +1,8 @@
 //! The options of every server, and their defaults.
 
-use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
@@ -10,20 +10,22 @@ use namering_common::address::{Address, parse_host, parse_port};
 use namering_common::position::ServerId;
 use namering_node::{Options, RedisOptions};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 
 use crate::{Plan, Role};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(1);
+/// A file that is still being read must not hold up the end.
+const THREADS_WAIT: Duration = Duration::from_millis(500);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ServerOptions {
     /// The port to listen on; 0 picks a free one
     #[arg(long, value_parser = parse_port)]
     pub port: Option<u16>,
     /// Where to store data [default: namering-state/<ID>]
     #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
+    pub(crate) state: Option<PathBuf>,
     /// Move the stored state aside and start anew
     #[arg(long)]
     pub(crate) fresh: bool,
@@ -51,6 +53,12 @@ pub struct ServerOptions {
     /// Present a Redis Cluster on the Redis port, instead of one server
     #[arg(long, requires = "redis_port")]
     redis_cluster: bool,
+    /// Also serve the ring page, /metrics, /healthz and /readyz, on this port; 0 picks a free one
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
+    http_port: Option<u16>,
+    /// Further names by which browsers and monitors reach the HTTP port, separated by commas
+    #[arg(long, value_name = "HOST", value_parser = parse_host, value_delimiter = ',', requires = "http_port")]
+    pub(crate) http_host: Vec<String>,
     /// Refuse inserts beyond this much data, such as 512MiB [default: half of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     max_memory: Option<ByteSize>,
@@ -63,20 +71,36 @@ pub struct ServerOptions {
 }
 
 impl ServerOptions {
-    pub(crate) fn runtime(&self) -> io::Result<Runtime> {
-        match self.threads {
-            1 => Builder::new_current_thread().enable_all().build(),
-            threads => Builder::new_multi_thread().worker_threads(threads.into()).enable_all().build(),
-        }
+    /// Runs `work` on a runtime of its own, so that its tasks, ports and locks go when it ends.
+    pub(crate) fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let runtime = match self.threads {
+            1 => Builder::new_current_thread().enable_all().build()?,
+            threads => Builder::new_multi_thread().worker_threads(threads.into()).enable_all().build()?,
+        };
+        let result = runtime.block_on(work);
+        runtime.shutdown_timeout(THREADS_WAIT);
+        result
     }
 
     pub(crate) fn state_folder(&self, id: ServerId) -> PathBuf {
         self.state.clone().unwrap_or_else(|| format!("namering-state/{id}").into())
     }
 
+    fn bound(&self, port: u16) -> Address {
+        Address { host: self.bind.clone(), port }
+    }
+
+    /// Every address on which a server with this `port` listens.
+    pub(crate) fn addresses(&self, port: u16) -> impl Iterator<Item = Address> {
+        [Some(port), self.redis_port, self.http_port].into_iter().flatten().map(|port| self.bound(port))
+    }
+
     pub(crate) fn for_redis(&self) -> Option<RedisOptions> {
-        let listen = Address { host: self.bind.clone(), port: self.redis_port? };
-        Some(RedisOptions { listen, cluster: self.redis_cluster })
+        Some(RedisOptions { listen: self.bound(self.redis_port?), cluster: self.redis_cluster })
+    }
+
+    pub(crate) fn for_http(&self) -> Option<Address> {
+        Some(self.bound(self.http_port?))
     }
 
     pub(crate) fn for_node(&self, plan: &Plan) -> Result<Options> {
@@ -90,7 +114,7 @@ impl ServerOptions {
         };
         Ok(Options {
             id: plan.id,
-            listen: Address { host: self.bind.clone(), port: plan.port }.to_string(),
+            listen: self.bound(plan.port).to_string(),
             advertise: self.advertise.as_deref().map(|text| advertised(text, plan.port)).transpose()?,
             contacts: self.join.iter().chain(bootstrap).map(Address::to_string).collect(),
             // The other half is for snapshots, hand-offs and requests in flight.

@@ -1,21 +1,24 @@
 //! From the options to a server that is ready for its first command, or has said why it is not.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use namering_common::access;
+use namering_common::address::Address;
+use namering_common::host::{Host, Listener};
 use namering_node::{Error, Seed, Server, Standing, StateFolder};
 use namering_shell::{Console, counted};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use crate::commands::with_progress;
-use crate::{InitialData, Plan, Role, ServerOptions};
+use crate::{InitialData, Plan, Role, ServerOptions, http};
 
 const READY_WAIT: Duration = Duration::from_secs(5);
 /// Servers that are started together may come up in any order.
-const RING_WAIT: Duration = Duration::from_secs(20);
+pub(crate) const RING_WAIT: Duration = Duration::from_secs(20);
 
 /// What is left to do once the server listens.
 pub(crate) enum Opening {
@@ -31,10 +34,7 @@ pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Consol
     let host = access::host(options.credentials.as_deref(), options.insecure)?;
     // Whatever can be refused is refused before a state folder is made, or moved by --fresh.
     if options.fresh || !options.state_folder(plan.id).exists() {
-        let mut probes = Vec::new();
-        for address in [node.listen.clone()].into_iter().chain(redis.iter().map(|redis| redis.listen.to_string())) {
-            probes.push(host.listen(&address).await.map_err(|error| anyhow!("cannot listen on {address}: {error}"))?);
-        }
+        check_ports(&*host, options, plan.port).await?;
     }
     let opening = match plan.role {
         Role::NameServer { .. } => Opening::NameServer,
@@ -44,19 +44,40 @@ pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Consol
         }
         Role::Bootstrap(data) => Opening::Bootstrap(data),
     };
-    let (path, fresh) = (options.state_folder(plan.id), options.fresh);
-    let _spinner = console.progress(format_args!("Reading {}", path.display()), None);
-    let folder = spawn_blocking(move || StateFolder::open(&path, fresh)).await??;
-    if let Some(old) = folder.moved_aside() {
-        console.note(format_args!("The old state is now in {}.", old.display()));
-    }
-    let server = Server::start(node, host, Arc::new(folder)).await?;
     let state = options.state_folder(plan.id);
+    let _spinner = console.progress(format_args!("Reading {}", state.display()), None);
+    let folder = open_folder(state.clone(), options.fresh, console).await?;
+    let server = Server::start(node, host.clone(), Arc::new(folder)).await?;
     console.note(format_args!("Server {} is at {}, with its state in {}.", plan.id, server.address(), state.display()));
     if let Some(redis) = redis {
         console.note(format_args!("Its Redis port is at {}.", server.open_redis_port(redis).await?));
     }
+    if let Some(address) = options.for_http() {
+        let listener = listen_on(&*host, &address).await?;
+        console.note(format_args!("Its page is at {}", http::open(&server, listener, address, options)));
+    }
     Ok((server, opening))
+}
+
+pub(crate) async fn open_folder(path: PathBuf, fresh: bool, console: &Console) -> Result<StateFolder> {
+    let folder = spawn_blocking(move || StateFolder::open(&path, fresh)).await??;
+    if let Some(old) = folder.moved_aside() {
+        console.note(format_args!("The old state is now in {}.", old.display()));
+    }
+    Ok(folder)
+}
+
+async fn listen_on(host: &dyn Host, address: &Address) -> Result<Box<dyn Listener>, Error> {
+    host.listen(&address.to_string()).await.map_err(|cause| Error::Listen { address: address.to_string(), cause })
+}
+
+pub(crate) async fn check_ports(host: &dyn Host, options: &ServerOptions, port: u16) -> Result<()> {
+    // All are held at once, so that one port given twice is noticed.
+    let mut probes = Vec::new();
+    for address in options.addresses(port) {
+        probes.push(listen_on(host, &address).await?);
+    }
+    Ok(())
 }
 
 /// Founds, enters or resumes the ring, as the server's role and stored state require.
@@ -122,6 +143,11 @@ async fn resume(server: &Server, console: &Console) {
 }
 
 async fn mention_changed_data(server: &Server, data: InitialData, console: &Console) -> Result<()> {
+    if let Some(backup) = &data.backup {
+        let backup = backup.display();
+        console.note(format_args!("{backup} was not restored, because this server has a ring; add --fresh for that."));
+        return Ok(());
+    }
     let remedy = match &data.file {
         Some(file) => format!("`load {}` applies it", file.display()),
         None => "put it in a data file, and `load FILE` applies it".into(),

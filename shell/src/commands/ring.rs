@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use namering_client::{Client, Route};
+use namering_common::files::NameServerConfig;
 use namering_common::map::Phase;
-use namering_common::message::{ServerStatus, TransferStatus};
+use namering_common::message::{RingStatus, ServerStatus, TransferStatus};
 use namering_common::position::ServerId;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Session;
 use crate::{Call, Command, Console, Failure, Report};
 
 const PROGRESS_POLL: Duration = Duration::from_millis(300);
+/// A server that fails just after the status must not hold the table back.
+const SUGGESTION_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) fn commands<S: Session>() -> [Command<S>; 3] {
     let route_help = "Show or choose how requests travel\n\
@@ -19,7 +23,7 @@ pub(super) fn commands<S: Session>() -> [Command<S>; 3] {
     let evict_help = "Remove a dead server from the ring for good\n\
                       --force also rebuilds the arcs that lost their majority with it, which can lose writes.";
     [
-        Command::new("ring", "Show the servers and their arcs", ring),
+        Command::new("ring", "Show the servers and their arcs, and the best ID for another", ring),
         Command::new("route [walk|direct]", route_help, route),
         Command::new("evict ID [--force]", evict_help, evict).writing(),
     ]
@@ -37,7 +41,9 @@ async fn route(session: &mut impl Session, call: &mut Call) -> Result<Report, Fa
 }
 
 async fn ring(session: &mut impl Session, _: &mut Call) -> Result<Report, Failure> {
-    let status = session.client().await?.status().await?;
+    let client = session.client().await?;
+    let status = client.status().await?;
+    let suggested = suggested_id(&client, &status).await;
     let mut rows = vec![["ID", "ADDRESS", "STATE", "RANGE", "NAMES", "COPIES"].map(String::from)];
     let mut servers = Vec::new();
     for server in &status.servers {
@@ -59,11 +65,22 @@ async fn ring(session: &mut impl Session, _: &mut Call) -> Result<Report, Failur
     }
     let report = status.transfer.iter().map(moving).fold(Report::new().table(&rows), Report::line);
     let verdict = if status.healthy { "Healthy: yes" } else { "Healthy: no" };
-    Ok(report
-        .line(verdict)
+    let advice = suggested.map(|id| format!("Best ID for a new server: {id}"));
+    Ok(advice
+        .iter()
+        .fold(report.line(verdict), Report::line)
         .field("healthy", status.healthy)
         .field("servers", servers)
-        .field("hand_off", status.transfer))
+        .field("hand_off", status.transfer)
+        .field("suggested_id", suggested))
+}
+
+async fn suggested_id(client: &Client, status: &RingStatus) -> Option<ServerId> {
+    if !status.healthy {
+        return None;
+    }
+    let names = timeout(SUGGESTION_WAIT, client.names_per_position()).await.ok()?.ok()?;
+    NameServerConfig::suggest_id(&status.servers.iter().map(|server| server.id).collect::<Vec<_>>(), &names)
 }
 
 fn state(server: &ServerStatus) -> &'static str {

@@ -1,0 +1,9 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { files: ["page/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["browser/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { rules: { eqeqeq: "error", "prefer-const": "error" } },
+];
