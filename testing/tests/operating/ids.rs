@@ -1,6 +1,6 @@
 //! The ID that `ring` suggests, and name servers that take it.
 
-use namering_testing::{Lab, Program, Signal};
+use namering_testing::{Lab, Program, Signal, wait_until};
 
 fn start_auto(lab: &Lab, port: u16, options: &[&str]) -> Program {
     let place = ["--id", "auto", "--port", &port.to_string(), "--bootstrap", &lab.address(0)];
@@ -12,7 +12,7 @@ fn a_server_takes_the_id_that_halves_the_names_and_keeps_it() {
     let lab = Lab::default();
     lab.write("data.txt", (101..=120).map(|name| format!("{name} x\n")).collect::<String>());
     let mut bootstrap = lab.member(0, &["data.txt"]);
-    namering_testing::wait_until("the suggestion", || bootstrap.ok("ring")["suggested_id"] == 110);
+    wait_until("the suggestion", || bootstrap.ok("ring")["suggested_id"] == 110);
 
     let port = lab.free_port();
     let mut server = start_auto(&lab, port, &["--json"]);

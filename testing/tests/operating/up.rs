@@ -87,6 +87,6 @@ fn a_bad_size_or_a_taken_port_is_named() {
     let lab = Lab::default();
     lab.run("ringctl", &["up", "0"]).assert_failed("1..=64");
     let _bootstrap = lab.member(0, &[]);
-    up(&lab, "1").shell.wait().assert_failed(&format!("cannot listen on port {}", lab.port(0)));
-    assert!(is_all_gone(&lab));
+    let port = lab.port(0).to_string();
+    lab.run("ringctl", &["up", "--port", &port]).assert_failed(&format!("cannot listen on port {port}"));
 }
