@@ -1,0 +1,138 @@
+//! A row of SQLite values, packed so that equal bytes mean exactly equal values.
+
+use bytes::Bytes;
+use namering_common::text::JsonBytes;
+use rusqlite::ToSql;
+use rusqlite::types::{Assign, ValueRef};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const NULL: u8 = 0;
+const INTEGER: u8 = 1;
+const REAL: u8 = 2;
+const TEXT: u8 = 3;
+const BLOB: u8 = 4;
+const TYPICAL_BYTES: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cells(pub Bytes);
+
+/// A tag, and then eight bytes of a number, or a length of four bytes and that many bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cell<'a>(&'a [u8]);
+
+impl Cells {
+    pub fn pack<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> Cells {
+        let mut packed = Vec::with_capacity(TYPICAL_BYTES);
+        for value in values {
+            let mut put = |tag, head: &[u8], body: &[u8]| {
+                packed.push(tag);
+                packed.extend_from_slice(head);
+                packed.extend_from_slice(body);
+            };
+            match value {
+                ValueRef::Null => put(NULL, &[], &[]),
+                // With the high byte first, rowids sort as they do in their table.
+                ValueRef::Integer(number) => put(INTEGER, &number.to_be_bytes(), &[]),
+                ValueRef::Real(number) => put(REAL, &number.to_be_bytes(), &[]),
+                ValueRef::Text(text) => put(TEXT, &(text.len() as u32).to_be_bytes(), text),
+                ValueRef::Blob(blob) => put(BLOB, &(blob.len() as u32).to_be_bytes(), blob),
+            }
+        }
+        Cells(packed.into())
+    }
+
+    /// Some columns of a query's result.
+    pub fn read(row: &rusqlite::Row, columns: std::ops::Range<usize>) -> Cells {
+        Cells::pack(columns.map(|column| row.get_ref_unwrap(column)))
+    }
+
+    /// Ends early if the bytes are malformed.
+    pub fn iter(&self) -> impl Iterator<Item = Cell<'_>> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(move || {
+            let length = match *rest.first()? {
+                NULL => 1,
+                INTEGER | REAL => 9,
+                TEXT | BLOB => 5 + u32::from_be_bytes(*rest[1..].first_chunk()?) as usize,
+                _ => return None,
+            };
+            rest.split_off(..length).map(Cell)
+        })
+    }
+
+    /// The cells at `columns`, with NULL for any that the row lacks.
+    pub fn pick(&self, columns: impl IntoIterator<Item = usize>) -> Cells {
+        let all: Vec<_> = self.iter().collect();
+        columns.into_iter().map(|column| all.get(column).copied().unwrap_or(Cell::NULL)).collect()
+    }
+
+    /// The columns that both rows have and in which they differ, with the cells of `newer`.
+    pub fn changes_to<'a>(&self, newer: &'a Cells) -> impl Iterator<Item = (usize, Cell<'a>)> {
+        let pairs = self.iter().zip(newer.iter()).enumerate();
+        pairs.filter(|(_, (old, new))| old.0 != new.0).map(|(column, (_, new))| (column, new))
+    }
+
+    pub fn has_value_in(&self, columns: &[usize]) -> bool {
+        self.iter().enumerate().any(|(column, cell)| cell != Cell::NULL && columns.contains(&column))
+    }
+}
+
+impl<'a> FromIterator<Cell<'a>> for Cells {
+    fn from_iter<I: IntoIterator<Item = Cell<'a>>>(cells: I) -> Cells {
+        let mut packed = Vec::with_capacity(TYPICAL_BYTES);
+        cells.into_iter().for_each(|cell| packed.extend_from_slice(cell.0));
+        Cells(packed.into())
+    }
+}
+
+impl<'a> Cell<'a> {
+    pub const NULL: Cell<'static> = Cell(&[NULL]);
+
+    pub fn value(self) -> ValueRef<'a> {
+        let number = || *self.0[1..].first_chunk().expect("a number has eight bytes");
+        match self.0[0] {
+            INTEGER => ValueRef::Integer(i64::from_be_bytes(number())),
+            REAL => ValueRef::Real(f64::from_be_bytes(number())),
+            TEXT => ValueRef::Text(&self.0[5..]),
+            BLOB => ValueRef::Blob(&self.0[5..]),
+            _ => ValueRef::Null,
+        }
+    }
+
+    /// What JSON has no form for becomes an object that names the type.
+    pub fn json(self) -> Value {
+        match self.value() {
+            ValueRef::Null => Value::Null,
+            ValueRef::Integer(number) => number.into(),
+            ValueRef::Real(number) if number.is_finite() => number.into(),
+            ValueRef::Real(number) => json!({ "real": number.to_string() }),
+            ValueRef::Text(text) => json!(JsonBytes(Bytes::copy_from_slice(text))),
+            ValueRef::Blob(blob) => {
+                json!({ "blob": blob.iter().map(|byte| format!("{byte:02x}")).collect::<String>() })
+            }
+        }
+    }
+}
+
+impl ToSql for Cell<'_> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.value().to_sql(parameter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_row_yields_only_its_whole_cells() {
+        let values = [ValueRef::Text(b"\xff\0"), ValueRef::Null, ValueRef::Real(-0.5), ValueRef::Blob(b"")];
+        let whole = Cells::pack(values);
+        for length in 0..=whole.0.len() {
+            let cut = Cells(whole.0.slice(..length));
+            let found: Vec<_> = cut.iter().map(Cell::value).collect();
+            assert_eq!(found, values[..[7, 8, 17, 22].iter().filter(|&&end| end <= length).count()]);
+        }
+    }
+}
