@@ -1,0 +1,1 @@
+CREATE TABLE cabs(id INTEGER PRIMARY KEY, area TEXT, customer TEXT);

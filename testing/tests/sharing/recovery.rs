@@ -1,0 +1,83 @@
+//! Sites converge after messages, files or the ring itself have been lost.
+
+use std::fs;
+
+use crate::site::{CABS, Ring, export, import};
+
+#[test]
+fn sites_converge_after_retention_has_passed() {
+    let ring = Ring::new();
+    ring.shorten_retention("fleet/cabs", "1KiB");
+    let (mut fleet, mut desk) = ring.fleet_and_desk();
+    let witness = ring.desk("witness");
+    desk.run("update cabs set note = 'kept'");
+    desk.stop();
+    for first in [100, 200] {
+        fleet.run(&format!(
+            "with recursive n(id) as (select {first} union all select id + 1 from n limit 100)
+             insert into cabs(id, area) select id, 'new' from n; delete from cabs where id = 2"
+        ));
+        witness.holds("select count(*) from cabs", &[(first + 1).to_string()]);
+    }
+    desk.start();
+    desk.holds(CABS, &fleet.rows(CABS));
+
+    // The second edit pushes the first out of the inbox.
+    ring.wait_until_quiet();
+    fleet.stop();
+    ring.send_to_fleet(&desk, "update cabs set customer = 'small' where id = 1");
+    ring.send_to_fleet(&witness, "update cabs set customer = 'large' where id > 1");
+    fleet.start();
+    for site in [&fleet, &witness, &desk] {
+        site.holds("select customer, count(*) from cabs group by 1", &["small 1", "large 200"]);
+    }
+    desk.holds("select id from cabs where note = 'kept'", &["1"]);
+    desk.has_conflicts("id", &[]);
+}
+
+#[test]
+fn importers_follow_a_provider_back_to_its_backup() {
+    let ring = Ring::new();
+    let (fleet, desk) = ring.fleet_and_desk();
+    let backup = ring.lab.path("backup.db");
+    fleet.connect().execute("vacuum into ?", [backup.to_str()]).unwrap();
+    fleet.run("delete from cabs where id = 1; insert into cabs(id, area) values (3, 'east')");
+    desk.holds(CABS, &["2 south -", "3 east -"]);
+    ring.wait_until_quiet();
+    fs::rename(backup, ring.lab.path("fleet.db")).unwrap();
+    desk.holds(CABS, &["1 north -", "2 south -"]);
+    desk.run("update cabs set customer = 'after' where id = 1");
+    fleet.holds(CABS, &["1 north after", "2 south -"]);
+}
+
+#[test]
+fn running_sites_carry_on_when_their_topics_go_or_the_ring_restarts() {
+    let mut ring = Ring::new();
+    let server = ring.server.take();
+    let (fleet, desk) = ring.fleet_and_desk();
+    for topic in ["feed", "inbox"] {
+        ring.lab.client().ok(&format!("remove_topic share/fleet/cabs/{topic}"));
+    }
+    fleet.run("update cabs set area = 'east' where id = 1");
+    desk.holds(CABS, &["1 east -", "2 south -"]);
+    drop(server);
+    desk.run("update cabs set customer = 'meanwhile' where id = 2");
+    let _server = ring.lab.member(0, &[]);
+    fleet.holds(CABS, &["1 east -", "2 south meanwhile"]);
+}
+
+#[test]
+fn changed_site_files_keep_the_rows_that_both_have() {
+    let ring = Ring::new();
+    let (mut fleet, mut desk) = ring.fleet_and_desk();
+    desk.run("update cabs set note = 'kept'; alter table cabs add column driver");
+    fleet.stop();
+    fleet.configure(&(export("cabs", "id area driver", "customer") + "where = 'id = 1'"));
+    fleet.start();
+    desk.holds("select id from cabs", &["1"]);
+    desk.stop();
+    desk.configure(&import("fleet/cabs", "cabs", "id driver", "customer"));
+    desk.start();
+    desk.holds("select * from cabs", &["1 north - kept private-1"]);
+    desk.has_conflicts("id", &[]);
+}
