@@ -88,7 +88,8 @@ function pretend(page, ids, transfer = null) {
     leader: id,
     copies: [0, 1, 2].map((step) => ids[(index + step) % ids.length]),
   }));
-  return page.route("**/api/ring", (route) => route.fulfill({ json: { viewer: 0, healthy: false, servers, transfer } }));
+  const json = { viewer: 0, healthy: false, servers, transfer };
+  return page.route("**/api/ring", (route) => route.fulfill({ json }));
 }
 
 test("the page follows a ring as servers enter and fail", async (context) => {
@@ -105,7 +106,7 @@ test("the page follows a ring as servers enter and fail", async (context) => {
   await sees(page, "#events", "Server 200 entered and took [1, 200]");
   await run("stop 341");
   await sees(page, "#arcs .down .tag", "341");
-  await sees(page, "tr[data-server='341']", "down, served by");
+  await sees(page, "tr[data-server='341']", "served by");
 
   await end();
   await sees(page, "#trouble", "this server does not answer");
@@ -136,12 +137,12 @@ test("the labels of 32 servers do not touch, however their IDs are spaced", asyn
   for (const spacing of [32, 1]) {
     await pretend(page, Array.from({ length: 32 }, (_, index) => index * spacing));
     await page.locator(`.server[data-server='${31 * spacing}']`).waitFor({ state: "attached" });
-    const boxes = await page.$$eval(".tag text", (labels) => labels.map((label) => label.getBoundingClientRect().toJSON()));
+    const boxes = await page.$$eval(".tag text", (all) => all.map((label) => label.getBoundingClientRect().toJSON()));
     assert.equal(boxes.length, 32);
     boxes.forEach((one, index) => {
       const other = boxes[(index + 1) % boxes.length];
-      const isApart = one.right < other.left || other.right < one.left || one.bottom < other.top || other.bottom < one.top;
-      assert.ok(isApart, `labels ${index} and the next, ${spacing} apart`);
+      const gaps = [other.left - one.right, one.left - other.right, other.top - one.bottom, one.top - other.bottom];
+      assert.ok(Math.max(...gaps) > 0, `labels ${index} and the next, ${spacing} apart`);
     });
   }
 });

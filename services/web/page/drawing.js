@@ -34,7 +34,8 @@ export function drawRing(ring) {
   const places = spread(ring.servers.map((server) => server.id), gap);
   const servers = ring.servers.map((server, index) => {
     const state = server.up ? (server.phase === "Serving" ? "" : "changing") : "down";
-    const parts = [...(ownsArc(server) ? band(server, ring) : []), ...tag(server.id, places[index], gap / tagPositions)];
+    const parts = ownsArc(server) ? band(server, ring) : [];
+    parts.push(...tag(server.id, places[index], gap / tagPositions));
     return svg("g", { class: `server ${tone(server.id)} ${state}`, "data-server": server.id }, ...parts);
   });
   part("arcs").replaceChildren(...handOff(ring), ...servers);
@@ -49,7 +50,7 @@ function band({ range, copies, names }, ring) {
     const look = index < copies.length ? tone(copies[index]) : "missing";
     return svg("path", { class: `copy ${look}`, d: along(FIRST_COPY - index * COPY_PITCH) });
   });
-  const count = names === null ? "?" : compact.format(names);
+  const count = names === null ? "?" : names < 10_000 ? String(names) : compact.format(names);
   const isRoomy = length(size(range), BAND) > ROOMY_ARC;
   const lines = [svg("text", { class: "count", y: isRoomy ? -6 : 0 }, count)];
   if (isRoomy) lines.push(svg("text", { class: "count unit", y: 8 }, names === 1 ? "name" : "names"));
@@ -144,10 +145,10 @@ function stop(id) {
 /** @type {(from: number, to: number) => SVGElement[]} */
 function arrow(from, to) {
   const shaft = steps(from, to) - STOP_CLEARANCE - ARROW_LENGTH;
-  if (shaft <= 0) return [];
+  if (shaft <= STOP_CLEARANCE) return [];
   const head = line(point(from + shaft, PATH - 5.5), point(to - STOP_CLEARANCE, PATH), point(from + shaft, PATH + 5.5));
   return [
-    svg("path", { class: "hop", d: arc(from, shaft + 1, PATH), pathLength: 1 }),
+    svg("path", { class: "hop", d: arc(from + STOP_CLEARANCE, shaft - STOP_CLEARANCE + 1, PATH), pathLength: 1 }),
     svg("path", { class: "head", d: `${head}Z` }),
   ];
 }

@@ -37,16 +37,16 @@ export function showRing(ring) {
 /** @type {(server: Server, wanted: number) => HTMLElement} */
 function row(server, wanted) {
   const { id, up, leader, copies } = server;
-  const service = leader === null ? ", not served" : `, served by ${leader}`;
-  const words = state(server) + (server.phase === "Serving" && leader !== id ? service : "");
-  const look = words === "up" ? "good" : up ? "warn" : "bad";
+  const service = leader === null ? "not served" : `served by ${leader}`;
+  const remark = server.phase === "Serving" && leader !== id ? html("small", {}, service) : "";
+  const look = !up ? "bad" : remark || server.phase !== "Serving" ? "warn" : "good";
   const holders = copies.map((holder) => html("span", { class: `holder ${tone(holder)}` }, String(holder)));
   const missing = ownsArc(server) ? wanted - copies.length : 0;
   return html(
     "tr",
     { "data-server": id },
     html("td", {}, chip(id, up)),
-    html("td", { class: `state ${look}` }, words),
+    html("td", { class: look }, state(server), remark),
     html("td", {}, server.range_text),
     html("td", { class: "number" }, server.names?.toLocaleString("en") ?? "?"),
     html("td", {}, ...holders, missing > 0 ? html("span", { class: "bad" }, `${missing} short`) : ""),
