@@ -37,6 +37,15 @@ impl<'a, Q> Report<'a, Q> {
         let (positions, events) = named.unzip();
         Self { query, first: found.first, last: found.last, positions, events }
     }
+
+    /// The size of the names and strings in it, which its JSON exceeds.
+    pub fn text_bytes(&self) -> usize {
+        let of_event = |event: &NamedEvent| {
+            let attributes = event.attributes.iter().map(|(name, value)| name.len() + value.text_bytes());
+            event.stream.len() + event.kind.len() + attributes.sum::<usize>()
+        };
+        self.events.iter().map(of_event).sum()
+    }
 }
 
 impl<'a> NamedEvent<'a> {

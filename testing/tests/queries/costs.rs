@@ -64,3 +64,31 @@ async fn a_busy_query_holds_up_neither_the_ring_nor_another_query() {
     assert!(after - before < INSERTS && after < EVENTS as u64, "it went from {before} to {after}");
     shown_when(&mut server, "slow", |query| query["matches"].as_u64() > Some(after));
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_match_that_is_too_large_is_never_written_out() {
+    const EVENTS: usize = 100_000;
+    let lab = Lab::default();
+    let [mut server] = lab.ring([0]);
+    let status_path = format!("/proc/{}/status", server.id());
+    let peak_bytes = || {
+        let status = std::fs::read_to_string(&status_path).unwrap();
+        status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap().parse::<usize>().unwrap() << 10
+    };
+    // The match would repeat this name for each event.
+    let topic = "t".repeat(1000);
+    let declarations = format!("DECLARE EVENT S() DECLARE EVENT A() DECLARE EVENT B() DECLARE STREAM {topic}(S, A, B)");
+    server.ok(&format!("create_topic {topic}"));
+    server.ok(&format!("add_query large out \"{declarations} SELECT MAX * WHERE S ; A+ ; B\""));
+    let before = peak_bytes();
+
+    let client = Client::connect([lab.address(0)]).await.unwrap();
+    let events = [vec!["S()".into()], vec!["A()".into(); EVENTS], vec!["B()".into()]].concat();
+    for some in events.chunks(10_000) {
+        client.start_publish(topic.clone(), some.to_vec()).await.unwrap().acknowledged().await.unwrap();
+    }
+    assert_stops(&mut server, "large", "a match has more than");
+    let grown = peak_bytes() - before;
+    assert!(grown < EVENTS * topic.len(), "the server grew by {grown} bytes");
+}

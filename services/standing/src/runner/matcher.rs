@@ -130,12 +130,15 @@ impl Matcher {
     fn find(&mut self, position: u64, event: Event, batch: &mut Batch) -> Result<(), Error> {
         let (late_before, mut matches, mut bytes) = (self.statistics().late_events, Vec::new(), 0);
         for found in self.engine.push(position, &Arc::new(event)).map_err(Error::refused)? {
-            let line = json_line(&Report::new(&self.name, &found, &self.schema));
-            bytes += line.len() + MESSAGE_OVERHEAD_BYTES;
-            if line.len() > MAX_VALUE_BYTES {
+            let report = Report::new(&self.name, &found, &self.schema);
+            // The JSON repeats the declared names for each event, so it can be far larger than the match.
+            let line = (report.text_bytes() <= MAX_VALUE_BYTES).then(|| json_line(&report));
+            let Some(line) = line.filter(|line| line.len() <= MAX_VALUE_BYTES) else {
                 let cause = format!("a match has more than {MAX_VALUE_BYTES} bytes; SELECT fewer of its events");
                 return Err(Error::Refused(cause));
-            } else if bytes > MAX_BYTES_PER_EVENT {
+            };
+            bytes += line.len() + MESSAGE_OVERHEAD_BYTES;
+            if bytes > MAX_BYTES_PER_EVENT {
                 return Err(Error::Refused(format!(
                     "the matches that end at one event have more than {MAX_BYTES_PER_EVENT} bytes; \
                      use SELECT MAX or NEXT, or shorten WITHIN"
