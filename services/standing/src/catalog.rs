@@ -2,14 +2,16 @@
 
 use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
-use namering_client::{Client, Retention, Sequence, TopicInfo};
+use namering_client::{Client, Retention, Start, TopicInfo};
 use namering_common::op::check_sizes;
 use namering_common::text::excerpt;
 use namering_patterns::Checkpoint;
 
 use crate::Error;
 use crate::program::Program;
-use crate::stored::{self, Counts, HOME_PREFIX, HOME_RETENTION, Mark, Progress, Record, State, Status, encode, home};
+use crate::stored::{
+    self, Counts, HOME_PREFIX, HOME_RETENTION, Mark, Place, Progress, Record, State, Status, encode, home,
+};
 
 const MAX_QUERIES: usize = 64;
 const MAX_NAME_BYTES: usize = 128;
@@ -54,15 +56,14 @@ pub async fn add(client: &Client, query: NewQuery) -> Result<(), Error> {
     }
     check_sizes(prefix.as_deref().unwrap_or_default(), &[]).map_err(namering_client::Error::from)?;
     check_name(client, &name).await?;
-    let inputs = try_join_all(topics.iter().map(|topic| input(client, topic))).await?;
-    let next: Vec<Sequence> = inputs.iter().map(|info| if from_beginning { info.first } else { info.next }).collect();
-    let checkpoint = match (&next[..], &prefix) {
-        (&[only], None) => Some(Checkpoint::beginning_at(only)),
+    let places = try_join_all(topics.iter().map(|topic| first_place(client, topic, from_beginning))).await?;
+    let checkpoint = match (&places[..], &prefix) {
+        ([only], None) => Some(Checkpoint::beginning_at(only.next)),
         _ => None,
     };
-    let topics = topics.into_iter().map(String::from).zip(inputs.iter().map(|info| info.id)).collect();
+    let topics = topics.into_iter().map(String::from).collect();
     let record = Record { id: fastrand::u64(..), text, topics, prefix, output, checkpoint };
-    let progress = Progress { run: record.id, next, counts: Counts::default() };
+    let progress = Progress { run: record.id, places, counts: Counts::default() };
 
     // Only this creates the bookmark, so a server that finds none knows that it must not publish.
     client.ensure_topic(&record.output, Retention::default()).await?;
@@ -95,14 +96,14 @@ async fn check_name(client: &Client, name: &str) -> Result<(), Error> {
     }
 }
 
-async fn input(client: &Client, topic: &str) -> Result<TopicInfo, Error> {
-    let cause = match client.topic(topic).await.map_err(Error::from) {
-        Ok(info) if info.retention != Retention::Volatile => return Ok(info),
-        Ok(_) => "is volatile; a standing query needs a persistent one",
-        Err(error) if error.is_missing_topic() => "does not exist; create it first",
-        Err(error) => return Err(error),
-    };
-    Err(Error::Refused(format!("stream {} is read from the topic of that name, which {cause}", excerpt(topic))))
+async fn first_place(client: &Client, topic: &str, from_beginning: bool) -> Result<Place, Error> {
+    let TopicInfo { id, first, next, .. } = stored::readable(client, topic).await?;
+    if from_beginning || first == next {
+        return Ok(Place { id, next: first, time_ms: 0 });
+    }
+    let newest = client.replay(topic, Start::Sequence(next - 1)).await?.next().await?;
+    let passed = newest.iter().flat_map(|delivery| &delivery.messages).find(|message| message.sequence < next);
+    Ok(Place { id, next, time_ms: passed.map_or(0, |message| message.time_ms) })
 }
 
 /// Once this succeeds, the query publishes nothing more. Its matches stay.
@@ -143,10 +144,9 @@ pub async fn describe(client: &Client, name: &str) -> Result<Description, Error>
     let status = Mark::of_status(client, name).read().await.map_err(|error| or_no_query(error, name))?;
     let Status { state, progress } = status.ok_or_else(|| Error::NoQuery(name.into()))?;
     let Record { text, topics, prefix, output, .. } = record;
-    let topics: Vec<_> = topics.into_iter().map(|(topic, _)| topic).collect();
     let inputs = try_join_all(topics.iter().map(|topic| client.topic(topic))).await.ok();
-    let unread = |(info, &next): (TopicInfo, &Sequence)| info.next.saturating_sub(next);
-    let lag = inputs.map(|inputs| inputs.into_iter().zip(&progress.next).map(unread).sum());
+    let unread = |(info, place): (TopicInfo, &Place)| info.next.saturating_sub(place.next);
+    let lag = inputs.map(|inputs| inputs.into_iter().zip(&progress.places).map(unread).sum());
     Ok(Description { name: name.into(), text, topics, prefix, output, state, counts: progress.counts, lag })
 }
 

@@ -2,16 +2,18 @@
 //!
 //! | Where | What | Written |
 //! |---|---|---|
-//! | the only message of the topic `{query}/NAME` | [`Record`] | with the status |
+//! | the only message of the topic `{pattern:}/NAME` | [`Record`] | with the status |
 //! | a bookmark in that topic | [`Status`] | each second, if it has changed |
 //! | a bookmark in the output topic | [`Progress`] | with the matches, and before the status |
 //!
-//! The tag puts all queries in one position, so that one read lists them.
+//! The tag puts all queries in one position, so that one read lists them. It is position 0, which a backup
+//! copies first, so a restored checkpoint is ahead of neither the progress nor the input.
 
 use bytes::Bytes;
-use namering_client::{Bookmark, Client, Retention, Sequence, Start};
+use namering_client::{Bookmark, Client, Retention, Sequence, Start, TopicInfo};
 use namering_common::codec;
 use namering_common::position::{Position, ServerId};
+use namering_common::text::excerpt;
 use namering_common::topic::TopicId;
 use namering_patterns::Checkpoint;
 use serde::de::DeserializeOwned;
@@ -20,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 const FORMAT: u8 = 1;
-pub const HOME_PREFIX: &str = "{query}/";
+pub const HOME_PREFIX: &str = "{pattern:}/";
 /// No limit removes a topic's newest message, so this keeps exactly one.
 pub const HOME_RETENTION: Retention = Retention::Persistent { max_bytes: 1, max_age_ms: None };
 /// A record can be replaced between finding it and reading it.
@@ -31,11 +33,11 @@ pub struct Record {
     /// Random, to tell this query from an earlier one of the same name.
     pub id: u64,
     pub text: String,
-    pub topics: Vec<(String, TopicId)>,
+    pub topics: Vec<String>,
     pub prefix: Option<Bytes>,
     pub output: Bytes,
     /// Only for a query over one topic, whose input can be read again in the same order.
-    /// It is never ahead of the progress.
+    /// It is not ahead of the progress, unless a topic has lost messages.
     pub checkpoint: Option<Checkpoint>,
 }
 
@@ -44,9 +46,18 @@ pub struct Record {
 pub struct Progress {
     /// Random, so that a server that takes over makes the last one's next publish fail.
     pub run: u64,
-    /// The first unread message of each topic.
-    pub next: Vec<Sequence>,
+    /// One for each topic.
+    pub places: Vec<Place>,
     pub counts: Counts,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub id: TopicId,
+    /// The first unread message.
+    pub next: Sequence,
+    /// When the last message that was read was published. It outlasts the ID and the sequence numbers.
+    pub time_ms: u64,
 }
 
 /// Totals since the query was added, over all the servers that have run it.
@@ -105,6 +116,17 @@ pub async fn names(client: &Client) -> Result<Vec<(String, TopicId)>, Error> {
     // One with no message is still being added.
     let added = topics.iter().filter(|topic| topic.next > 1);
     Ok(added.filter_map(|topic| Some((name(&topic.name)?, topic.id))).collect())
+}
+
+/// Describes `topic`, if a query can read it.
+pub async fn readable(client: &Client, topic: &str) -> Result<TopicInfo, Error> {
+    let cause = match client.topic(topic).await.map_err(Error::from) {
+        Ok(info) if info.retention != Retention::Volatile => return Ok(info),
+        Ok(_) => "is volatile; a standing query needs a persistent one",
+        Err(error) if error.is_missing_topic() => "does not exist; create it first",
+        Err(error) => return Err(error),
+    };
+    Err(Error::Refused(format!("stream {} is read from the topic of that name, which {cause}", excerpt(topic))))
 }
 
 impl Record {

@@ -75,7 +75,7 @@ fn a_query_that_loses_a_topic_stops_and_can_be_removed() {
     for name in ["input", "output", "own"] {
         add(&mut server, name, "SELECT * WHERE A");
     }
-    server.ok("publish {query}/own nonsense");
+    server.ok("publish {pattern:}/own nonsense");
     assert_eq!(server.ok("list_queries")["queries"][2]["state"], "stopped");
     server.ok("remove_query own");
     server.ok("remove_topic out/output");

@@ -2,6 +2,7 @@
 //!
 //! A query runs where its name sits, so a name such as `200` puts it on a chosen server.
 
+mod backups;
 mod commands;
 mod costs;
 mod moves;

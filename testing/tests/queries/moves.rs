@@ -10,20 +10,23 @@ use serde_json::Value;
 
 use crate::{DECLARATIONS, add, caught_up, matches, positions, publish, shown_when};
 
-/// Feed the first two, a match depends on which events were consumed long before its window.
-const QUERIES: [(&str, &str); 4] = [
+/// For the first two, a match depends on which events were consumed long before its window.
+pub const QUERIES: [(&str, &str); 4] = [
     ("200", "SELECT NEXT * WHERE A ; A ; B PARTITION BY [key] WITHIN 60 EVENTS CONSUME BY PARTITION"),
     ("201", "SELECT * WHERE A ; A PARTITION BY [key] CONSUME BY PARTITION"),
     ("202", "SELECT MAX * WHERE A+ ; B FILTER B[key < 2] WITHIN 6 EVENTS"),
     ("203", "SELECT LAST B WHERE A ; B ; B PARTITION BY [key] WITHIN 25 EVENTS CONSUME BY NONE"),
 ];
 
+pub fn random_event(rng: &mut fastrand::Rng) -> String {
+    format!("{}(key={})", ["A", "B"][rng.usize(..2)], rng.u8(..9))
+}
+
 /// Publishes random events until told to stop, and gives those that the topic then holds.
 async fn flow(client: Client, stop: Arc<AtomicBool>) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(7);
     loop {
-        let event = format!("{}(key={})", ["A", "B"][rng.usize(..2)], rng.u8(..9));
-        if client.publish("Feed", event).await.is_ok() && stop.load(Relaxed) {
+        if client.publish("Feed", random_event(&mut rng)).await.is_ok() && stop.load(Relaxed) {
             break;
         }
     }
@@ -43,7 +46,7 @@ fn wait_for_matches_on(shell: &mut Program, is_wanted: impl Fn(&Value) -> bool) 
 }
 
 /// Each match as its first and last position and those of its events, less `offset`.
-fn sorted<'a>(matches: impl Iterator<Item = &'a Value>, offset: u64) -> Vec<Vec<u64>> {
+pub fn sorted<'a>(matches: impl Iterator<Item = &'a Value>, offset: u64) -> Vec<Vec<u64>> {
     let all_positions = |found: &Value| {
         let ends = ["first", "last"].map(|end| found[end].as_u64().unwrap());
         ends.into_iter().chain(positions(found)).map(|position| position - offset).collect()
@@ -53,7 +56,7 @@ fn sorted<'a>(matches: impl Iterator<Item = &'a Value>, offset: u64) -> Vec<Vec<
     sorted
 }
 
-fn run_offline(lab: &Lab, events: &[String]) -> Vec<Value> {
+pub fn run_offline(lab: &Lab, events: &[String]) -> Vec<Value> {
     lab.write("declarations", DECLARATIONS);
     lab.write("queries", QUERIES.map(|(_, select)| select).join(";\n"));
     lab.write("events", events.join("\n"));

@@ -16,7 +16,6 @@ use crate::Query;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// The first position that had not been read.
     next: u64,
     /// The clock at `first_needed`.
     clock: i64,
@@ -28,6 +27,11 @@ impl Checkpoint {
     /// Of an engine that has read nothing, and begins at `position`.
     pub fn beginning_at(position: u64) -> Self {
         Self { next: position, clock: i64::MIN, starts: Vec::new() }
+    }
+
+    /// The first position that had not been read.
+    pub fn next(&self) -> u64 {
+        self.next
     }
 
     /// The position from which a resumed engine must be given the input.

@@ -4,11 +4,10 @@ use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, SelectAll, try_unfold};
 use namering_client::{Change, Client, Message, Sequence, Start, Subscription, Watch, WatchEvent};
 use namering_common::text::excerpt;
-use namering_common::topic::TopicId;
 
 use super::ride_out;
 use crate::Error;
-use crate::stored::Record;
+use crate::stored::{self, Place, Record};
 
 /// Topics are numbered as in the query's record.
 pub enum Item {
@@ -28,11 +27,22 @@ pub enum Item {
 /// It is read only when a batch is asked for, and rides out outages, so an error is final.
 pub type Input = SelectAll<BoxStream<'static, Result<Vec<Item>, Error>>>;
 
+/// Finds `place` again if `topic` has a new ID, as it has after a restore. The topic may then have lost
+/// messages that were read, and given their sequence numbers to later ones.
+pub async fn rejoin(client: &Client, topic: &str, place: &mut Place) -> Result<(), Error> {
+    let id = stored::readable(client, topic).await?.id;
+    if id != place.id {
+        let later = client.follow(topic, Start::TimeMs(place.time_ms + 1)).await?.position();
+        (place.id, place.next) = (id, place.next.min(later));
+    }
+    Ok(())
+}
+
 /// Reads each topic from its place in `from`, and the names from now.
-pub async fn open(client: &Client, record: &Record, from: &[Sequence]) -> Result<Input, Error> {
+pub async fn open(client: &Client, record: &Record, from: &[Place]) -> Result<Input, Error> {
     let mut input = Input::new();
-    for (index, ((name, id), &from)) in record.topics.iter().zip(from).enumerate() {
-        let subscription = follow(client, name, *id, from).await.map_err(|error| error.about(name.as_bytes()))?;
+    for (index, (name, from)) in record.topics.iter().zip(from).enumerate() {
+        let subscription = follow(client, name, from).await.map_err(|error| error.about(name.as_bytes()))?;
         let batches = try_unfold((subscription, name.clone()), move |(mut subscription, name)| async move {
             let items = messages(&mut subscription, index).await.map_err(|error| error.about(name.as_bytes()))?;
             Ok(Some((items, (subscription, name))))
@@ -48,9 +58,9 @@ pub async fn open(client: &Client, record: &Record, from: &[Sequence]) -> Result
     Ok(input)
 }
 
-async fn follow(client: &Client, topic: &str, id: TopicId, from: Sequence) -> Result<Subscription, Error> {
-    let subscription = client.follow(topic, Start::Sequence(from)).await?;
-    if client.topic(topic).await?.id != id {
+async fn follow(client: &Client, topic: &str, from: &Place) -> Result<Subscription, Error> {
+    let subscription = client.follow(topic, Start::Sequence(from.next)).await?;
+    if client.topic(topic).await?.id != from.id {
         let topic = excerpt(topic);
         return Err(Error::Refused(format!("topic {topic} was replaced, or rebuilt by a forced eviction")));
     }

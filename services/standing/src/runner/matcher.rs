@@ -14,7 +14,7 @@ use namering_patterns::{Checkpoint, Engine, Event, Limits, Report, Schema, Stati
 use super::input::Item;
 use crate::Error;
 use crate::program::{Program, event_of};
-use crate::stored::{Progress, Record};
+use crate::stored::{Place, Progress, Record};
 
 /// Far below those of `ringctl match`, because a server has other work.
 const LIMITS: Limits = Limits { memory_bytes: 32 << 20, automaton_bytes: 4 << 20, work_per_event: 10_000_000 };
@@ -48,17 +48,27 @@ pub struct Batch {
 impl Matcher {
     pub fn new(name: String, record: &Record, progress: Progress) -> Result<Matcher, Error> {
         let Program { schema, query, topics } = Program::compile(&record.text, record.prefix.is_some())?;
-        let engine = match &record.checkpoint {
+        // Such a checkpoint has dropped partial matches whose matches are not published.
+        let is_ahead = |checkpoint: &&Checkpoint| checkpoint.next() > progress.places[0].next;
+        let afresh = record.checkpoint.as_ref().filter(is_ahead);
+        let afresh = afresh.map(|_| Checkpoint::beginning_at(progress.places[0].next));
+        let checkpoint = afresh.as_ref().or(record.checkpoint.as_ref());
+        let engine = match checkpoint {
             Some(checkpoint) => Engine::resume(query, LIMITS, checkpoint),
             None => Engine::new(query, LIMITS),
         };
-        let cursor = record.checkpoint.as_ref().map(Checkpoint::first_needed);
-        Ok(Matcher { name, schema, engine, topics, cursor, progress, unread: VecDeque::new() })
+        let cursor = checkpoint.map(Checkpoint::first_needed);
+        let mut matcher = Matcher { name, schema, engine, topics, cursor, progress, unread: VecDeque::new() };
+        if afresh.is_some() {
+            matcher.pass_gap();
+        }
+        Ok(matcher)
     }
 
     /// The message that it needs next from each topic.
-    pub fn wanted(&self) -> Vec<Sequence> {
-        self.cursor.map_or_else(|| self.progress.next.clone(), |cursor| vec![cursor])
+    pub fn wanted(&self) -> Vec<Place> {
+        let wanted = |place: &Place| Place { next: self.cursor.unwrap_or(place.next), ..*place };
+        self.progress.places.iter().map(wanted).collect()
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -86,6 +96,8 @@ impl Matcher {
             Item::Message { topic, message } => {
                 self.read_message(topic, &message, batch)?;
                 self.move_to(topic, message.sequence + 1);
+                let place = &mut self.progress.places[topic];
+                place.time_ms = place.time_ms.max(message.time_ms);
             }
             Item::MessagesMissed { topic, next } => {
                 self.pass_gap();
@@ -99,7 +111,8 @@ impl Matcher {
 
     fn move_to(&mut self, topic: usize, next: Sequence) {
         self.cursor = self.cursor.and(Some(next));
-        self.progress.next[topic] = self.progress.next[topic].max(next);
+        let place = &mut self.progress.places[topic];
+        place.next = place.next.max(next);
     }
 
     fn pass_gap(&mut self) {
@@ -110,7 +123,7 @@ impl Matcher {
 
     fn read_message(&mut self, topic: usize, message: &Message, batch: &mut Batch) -> Result<(), Error> {
         let (Message { sequence, time_ms, body }, stream) = (message, self.topics[topic]);
-        let is_new = *sequence >= self.progress.next[topic];
+        let is_new = *sequence >= self.progress.places[topic].next;
         let counts = &mut self.progress.counts;
         let position = if self.cursor.is_some() { *sequence } else { counts.events };
         match self.schema.decode_message(stream, body, *time_ms) {

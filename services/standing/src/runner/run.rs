@@ -62,6 +62,9 @@ impl Run {
         let mut output = Mark::of_progress(&client, &record);
         let found = output.read().await.map_err(|error| error.about(&record.output))?;
         let mut progress: Progress = found.ok_or_else(|| Error::refused("the topic of its matches was replaced"))?;
+        for (topic, place) in record.topics.iter().zip(&mut progress.places) {
+            input::rejoin(&client, topic, place).await?;
+        }
         progress.run = fastrand::u64(..);
         progress.counts.gaps += u64::from(has_run_before && record.checkpoint.is_none());
         self.publish(&mut output, &progress, &[]).await?;
