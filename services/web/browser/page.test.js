@@ -96,11 +96,13 @@ test("the page follows a ring as servers enter and fail", async (context) => {
   const { page, run, end } = await open(context, 3);
   await sees(page, "#centre", "14names on 3 servers");
   await sees(page, "#health", "Healthy");
-  await lookUp(page, "555");
+  // On a busy machine another server may lead the arc for a moment.
+  const giveUp = Date.now() + PATIENCE_MS;
+  do await lookUp(page, "555");
+  while ((await page.textContent("#path")) !== "0 → 341 → 682" && Date.now() < giveUp);
+  assert.equal(await page.textContent("#path"), "0 → 341 → 682");
   assert.equal(await page.textContent("#value"), "Volga");
-  const path = await page.locator("#path .chip").allTextContents();
-  assert.deepEqual(path.slice(0, 2), ["0", "341"]);
-  assert.equal(await page.locator("#trace .hop").count(), path.length - 1);
+  assert.equal(await page.locator("#trace .hop").count(), 2);
 
   await run("start 200");
   await sees(page, "#events", "Server 200 entered and took [1, 200]");

@@ -63,7 +63,10 @@ function band({ range, copies, names }, ring) {
 /** @type {(id: number, place: number, scale: number) => SVGElement[]} */
 function tag(id, place, scale) {
   const { x, y } = point(place, TAGS);
-  const stem = line(point(id, BAND + HALF_BAND), point(id, HAND_OFF + 6), { x, y });
+  // A tag that was pushed aside is reached around the ring, clear of the other tags.
+  const shares = Array.from({ length: 25 }, (_, index) => index / 24);
+  const detour = shares.map((share) => point(id + (place - id) * share, HAND_OFF - 3 + 14 * share));
+  const stem = line(point(id, BAND + HALF_BAND), ...detour, { x, y });
   const pill = svg("rect", { x: -TAG_WIDTH / 2, y: -12, width: TAG_WIDTH, height: 24, rx: 12 });
   return [
     svg("path", { class: "stem", d: stem }),

@@ -44,7 +44,7 @@ pub(crate) async fn accept_forever(mut listener: Box<dyn Listener>, routes: Rout
 async fn converse(arrival: Arrival, routes: Router) {
     let Ok(Ok((stream, _))) = timeout(REQUEST_WAIT, arrival).await else { return };
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_WAIT).max_buf_size(MAX_HEAD_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_WAIT).max_header_size(MAX_HEAD_BYTES);
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
     if timeout(CONNECTION_LIFE, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();

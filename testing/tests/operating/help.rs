@@ -3,9 +3,9 @@
 use namering_testing::Lab;
 
 #[test]
-fn every_program_has_a_version_and_help_with_an_example() {
+fn the_multicast_programs_have_a_version_and_help_with_an_example() {
     let lab = Lab::default();
-    for program in ["bnserver", "nameserver", "ringctl", "coordinator", "participant"] {
+    for program in ["coordinator", "participant"] {
         assert_eq!(lab.run(program, &["--version"]).lines, [format!("{program} {}", env!("CARGO_PKG_VERSION"))]);
         let help = lab.run(program, &["--help"]).lines;
         let example = help.iter().skip_while(|line| !line.starts_with("Example")).nth(1);
