@@ -93,7 +93,8 @@ impl Servers {
         ensure!(running.len() < MAX_SERVERS, "`up` runs at most {MAX_SERVERS} servers");
         let mut command = Command::new(std::env::current_exe()?);
         command.arg0(server::PROGRAM_NAME).arg(id.to_string()).arg(&self.folder).arg("--headless").args(options);
-        command.arg("--state").arg(self.folder.join(id.to_string()));
+        // By a relative path, a server that is just starting cannot bring the folder back once it is removed.
+        command.current_dir(&self.folder).arg("--state").arg(id.to_string());
         // In a group of its own, it does not get the Ctrl-C that is meant for the shell.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::create(self.log(id))?);
         running.insert(id, Process(command.spawn().context("cannot start a server")?));

@@ -78,8 +78,7 @@ fn nothing_is_left_if_it_is_killed_while_starting() {
     let shell = up(&lab, "64").shell;
     wait_until("some servers", || servers_running(&lab) >= 2);
     drop(shell);
-    wait_until("nothing to be left", || is_all_gone(&lab));
-    assert!(TcpStream::connect(lab.address(0)).is_err());
+    wait_until("nothing to be left", || is_all_gone(&lab) && TcpStream::connect(lab.address(0)).is_err());
 }
 
 #[test]
