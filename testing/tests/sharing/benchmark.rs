@@ -65,16 +65,18 @@ fn measure(rows: usize) {
     let mut fleet = ring.site("fleet", &format!("{SCHEMA}; {fill}"), &export("cabs", "id area fare", "customer"));
     let mut desk = ring.site("desk", SCHEMA, &import("fleet/cabs", "cabs", "id area fare", "customer"));
     let (at_fleet, at_desk) = (connect(&fleet), connect(&desk));
+    fleet.launch(&[]);
+    desk.launch(&[]);
     // Rows travel in order, so the last one shows that all have come.
     let report = |label: &str, at: &Connection, customer: &str| {
-        let time = until_shown(at, rows, customer);
-        println!("  {label}: {time:.2?}, {:.0} rows/s", rows as f64 / time.as_secs_f64());
+        let busy = || processor_time(&fleet) + processor_time(&desk);
+        let (before, time) = (busy(), until_shown(at, rows, customer));
+        let rate = rows as f64 / time.as_secs_f64();
+        println!("  {label}: {time:.2?}, {rate:.0} rows/s; the agents ran for {:?}", busy() - before);
         let count = at.query_row("select count(*) from cabs where customer = ?", [customer], |row| row.get(0));
         assert_eq!(count, Ok(rows as i64));
     };
     println!("{rows} rows");
-    fleet.launch(&[]);
-    desk.launch(&[]);
     report("first sync", &at_desk, "nobody");
     time_edits("to the importer", &at_fleet, &at_desk, rows);
     time_edits("to the provider", &at_desk, &at_fleet, rows);
@@ -94,6 +96,18 @@ fn measure(rows: usize) {
 
 #[test]
 #[ignore = "a benchmark"]
-fn benchmark() {
-    [10_000, 100_000, 1_000_000].into_iter().for_each(measure);
+fn ten_thousand_rows() {
+    measure(10_000);
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn hundred_thousand_rows() {
+    measure(100_000);
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn million_rows() {
+    measure(1_000_000);
 }

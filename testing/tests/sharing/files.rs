@@ -132,3 +132,19 @@ fn files_work_however_they_were_saved() {
     db.execute("delete from cabs where id = 2", []).unwrap();
     desk.holds(CABS, &["1 two\nlines -"]);
 }
+
+#[test]
+fn bulk_changes_go_both_ways_in_a_table_whose_key_sorts_in_its_own_way() {
+    let ring = Ring::new();
+    let schema = "create table t(id text primary key, n) without rowid;
+        with recursive n(id) as (select -2500 union all select id + 1 from n limit 5000) insert into t select id, 0 from n";
+    let provider = ring.site("provider", schema, &export("t", "", "id n")).started();
+    let importer =
+        ring.site("importer", "create table t(id, n, note)", &import("provider/t", "t", "", "id n")).started();
+    importer.holds("select count(*) from t", &["5000"]);
+    importer.run("update t set n = 1, note = id");
+    provider.holds("select sum(n) from t", &["5000"]);
+    provider.run("update t set n = 2; delete from t where id like '%0'; insert into t values ('new', 1)");
+    importer.holds("select count(*), sum(n), sum(note = id) from t", &["4501 9001 4500"]);
+    importer.has_conflicts("id", &[]);
+}

@@ -12,7 +12,7 @@ use crate::store::journal::Journal;
 use crate::store::mail::Mail;
 use crate::store::state::State;
 use crate::store::table::{Share, Table, kind_of};
-use crate::store::{conflicts, has_late_checks};
+use crate::store::{conflicts, has_late_checks, has_plain_writes};
 
 pub struct Layout {
     pub tables: Vec<Table>,
@@ -22,6 +22,7 @@ pub struct Layout {
     pub inputs: Vec<Journal>,
     pub mail: Mail,
     pub has_late_checks: bool,
+    pub has_plain_writes: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -75,7 +76,14 @@ impl Layout {
         Journal::remove_others(db, &config.site, &watched)?;
         // A filter can fail on a value that has just been written.
         let has_late_checks = has_late_checks(db)? || config.exports.iter().any(|export| export.filter.is_some());
-        Ok(Layout { tables, findings, inputs, mail: Mail::open(db, &config.site)?, has_late_checks })
+        Ok(Layout {
+            tables,
+            findings,
+            inputs,
+            mail: Mail::open(db, &config.site)?,
+            has_late_checks,
+            has_plain_writes: has_plain_writes(db, &config.site)?,
+        })
     }
 
     pub fn journals(&self) -> impl Iterator<Item = &Journal> {

@@ -63,12 +63,15 @@ impl<'a> Work<'a> {
         let has_application = self.site.config.application.is_some();
         let outcome = self.attempt(AttemptKey::Edits(first.stamp, edits.len()), true, |work| {
             let (mut refusals, mut accepted) = (Vec::new(), Vec::new());
-            for edit in edits {
-                match work.apply(table, export, hop, edit)? {
-                    Some(refusal) => refusals.push(refusal),
-                    None => accepted.push(edit),
-                }
-            }
+            work.in_bulk(edits.len(), |work| {
+                edits.iter().try_for_each(|edit| {
+                    match work.apply(table, export, hop, edit)? {
+                        Some(refusal) => refusals.push(refusal),
+                        None => accepted.push(edit),
+                    }
+                    Ok(())
+                })
+            })?;
             work.undo_forbidden()?;
             if has_application && !accepted.is_empty() {
                 refusals.extend(work.run_policy(table, export, &accepted)?);

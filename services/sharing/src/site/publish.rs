@@ -41,17 +41,19 @@ impl<'a> Work<'a> {
     /// Publishes the rows as they are now, so that no value which was set and replaced meanwhile leaves the site.
     pub fn announce(&mut self) -> Result<()> {
         for table in &self.layout.tables {
-            let Some(changed) = self.unannounced.remove(table.name.as_str()) else { continue };
+            let Some(mut changed) = self.unannounced.remove(table.name.as_str()) else { continue };
+            for (&id, (_, entry)) in changed.iter_mut().filter(|_| self.has_rolled_back) {
+                *entry = table.ledger.get(self.db, id)?;
+            }
             for export in &table.exports {
                 let mut load = Load::default();
-                for (&id, &shown_before) in &changed {
-                    let entry = table.ledger.get(self.db, id)?;
+                for (shown_before, entry) in changed.values() {
                     if (entry.shown | shown_before) & export.bit() == 0 {
                         continue;
                     } else if load.bytes >= UPDATE_BYTES {
                         self.publish(export, News::Changes { rows: std::mem::take(&mut load).rows, more: true });
                     }
-                    self.add(&mut load, table, export, &entry)?;
+                    self.add(&mut load, table, export, entry)?;
                 }
                 if !load.rows.is_empty() {
                     self.publish(export, News::Changes { rows: load.rows, more: false });

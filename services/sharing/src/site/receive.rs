@@ -87,12 +87,12 @@ impl<'a> Work<'a> {
         match news {
             News::Repeat => drop(self.to_repeat.insert(import.index)),
             News::Changes { rows, more } => {
-                self.take_rows(intake, rows)?;
+                self.in_bulk(rows.len(), |work| work.take_rows(intake, rows))?;
                 self.conclude(state.is_synced() && !more)?;
             }
             News::Span { rows, after, through, paused } if (*after..*through).contains(&state.synced_through) => {
                 self.withdraw_unlisted(intake, rows, *after, *through)?;
-                self.take_rows(intake, rows)?;
+                self.in_bulk(rows.len(), |work| work.take_rows(intake, rows))?;
                 self.import_state(import).synced_through = *through;
                 let is_synced = self.import_state(import).is_synced();
                 self.output.synced.extend(is_synced.then(|| self.label(import)));

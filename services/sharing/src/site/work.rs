@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 
 use super::capture::Author;
 use super::layout::Layout;
@@ -19,6 +20,7 @@ use crate::store::{check_deferred_keys, conflicts, run};
 use crate::wire::{Conflict, Hop, RowId, Stamp};
 
 const MAX_WARNINGS: usize = 5;
+const BULK_ROWS: usize = 128;
 /// How often triggers, constraints and the application may answer each other in one transaction.
 pub const MAX_ROUNDS: usize = 16;
 
@@ -41,7 +43,9 @@ pub struct Work<'a> {
     pub next_id: u64,
     pub output: Output,
     /// By table, the rows that importers have yet to hear of, and the exports that showed each before.
-    pub unannounced: BTreeMap<&'a str, BTreeMap<RowId, u64>>,
+    pub unannounced: BTreeMap<&'a str, BTreeMap<RowId, (u64, Entry)>>,
+    /// The entries in `unannounced` may be ones that the ledger no longer has.
+    pub has_rolled_back: bool,
     /// Refusals of edits that came from importers.
     pub overruled: Vec<(Vec<Hop>, Conflict)>,
     /// Rows with a forbidden edit to undo.
@@ -52,6 +56,7 @@ pub struct Work<'a> {
     pub backlogs: HashMap<usize, i64>,
     /// A write set off a trigger or a foreign key, which may have changed other rows.
     stirred: bool,
+    is_journal_off: bool,
     doomed: &'a mut HashMap<AttemptKey, String>,
 }
 
@@ -73,6 +78,8 @@ impl<'a> Work<'a> {
             backlogs,
             stirred,
             doomed,
+            has_rolled_back: false,
+            is_journal_off: false,
         }
     }
 
@@ -106,6 +113,7 @@ impl<'a> Work<'a> {
             }
             Err(refusal) => {
                 guard("ROLLBACK TO attempt")?;
+                self.has_rolled_back = true;
                 self.overruled.truncate(before.0);
                 self.output.warnings.truncate(before.1);
                 (self.output.conflicts, self.state.application_due) = (before.2, before.3);
@@ -121,9 +129,20 @@ impl<'a> Work<'a> {
         let before = self.db.total_changes();
         let written = statement(self.db)?;
         // The row and its line in the journal.
-        self.stirred |= self.db.total_changes() != before + 2;
+        self.stirred |= self.db.total_changes() != before + if self.is_journal_off { 1 } else { 2 };
         self.state.application_due = true;
         Ok(written)
+    }
+
+    /// Runs `task`, which writes about so many `rows`, with no journal if that is safe and worth recompiling for.
+    pub fn in_bulk<T>(&mut self, rows: usize, task: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if rows < BULK_ROWS || !self.layout.has_plain_writes {
+            return task(self);
+        }
+        self.is_journal_off = !self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        let result = task(self);
+        self.is_journal_off = !self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
+        result
     }
 
     /// Captures whatever else the last write changed.
@@ -133,18 +152,22 @@ impl<'a> Work<'a> {
 
     /// Stores `entry` with the row as the table now has it. It becomes a new version if importers would see a
     /// difference, or if there is a `stamp` for it.
-    pub fn record(&mut self, table: &'a Table, mut entry: Entry, row: Option<Row>, stamp: Option<Stamp>) -> Result<()> {
+    pub fn record(&mut self, table: &'a Table, entry: Entry, row: Option<Row>, stamp: Option<Stamp>) -> Result<()> {
         let (place, cells, shown) = match row {
             Some(Row { place, cells, shown }) => (Some(place), cells, shown),
             None => (None, entry.cells.clone(), 0),
         };
         let is_news = || entry.cells.changes_to(&cells).any(|(column, _)| table.exported.contains(&column));
-        if entry.shown | shown != 0 && (stamp.is_some() || entry.shown != shown || is_news()) {
-            entry.stamp = stamp.unwrap_or_else(|| self.new_id());
-            self.unannounced.entry(&table.name).or_default().entry(entry.id).or_insert(entry.shown);
+        let is_news = entry.shown | shown != 0 && (stamp.is_some() || entry.shown != shown || is_news());
+        let stamp = if is_news { stamp.unwrap_or_else(|| self.new_id()) } else { entry.stamp };
+        let (moved, shown_before) = (entry.place != place, entry.shown);
+        let entry = Entry { place, cells, shown, stamp, ..entry };
+        table.ledger.put(self.db, &entry, moved)?;
+        if is_news {
+            let slot = self.unannounced.entry(&table.name).or_default().entry(entry.id);
+            slot.or_insert_with(|| (shown_before, Entry::default())).1 = entry;
         }
-        let moved = entry.place != place;
-        table.ledger.put(self.db, &Entry { place, cells, shown, ..entry }, moved)
+        Ok(())
     }
 
     /// Ends a change. Only once all of it has arrived can it be held against constraints and the application.

@@ -1,16 +1,19 @@
 //! Finds how a table differs from its ledger, and which old row each new one is.
 
-use std::ops::ControlFlow;
-
 use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::journal::Moves;
+use super::journal::{MAX_WRITES, Moves};
 use super::ledger::Entry;
 use super::rows::Row;
 use super::table::Table;
 use crate::cells::Cells;
 use crate::error::Result;
+
+/// Fewer writes are looked up one by one, whatever the size of the table.
+const BULK_WRITES: i64 = 4096;
+/// Looking one row up takes as long as reading this many in order.
+const SEEK_COST: i64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -32,24 +35,24 @@ pub struct Differences {
 
 /// Leaves the journal empty.
 pub fn compare(db: &Connection, table: &Table, scope: Scope) -> Result<Differences> {
-    let moves = table.journal.moves(db)?;
-    table.journal.clear(db)?;
-    let noted = match &moves {
-        Some(moves) if scope == Scope::Noted || scope == Scope::Written && !table.has_wide_filter => {
-            compare_noted(db, table, moves, scope)?
-        }
-        _ => None,
-    };
+    let writes = table.journal.writes(db)?;
+    let is_bulk = writes >= MAX_WRITES || writes > BULK_WRITES && writes * SEEK_COST > table.rows.count(db)?;
+    let is_noted = !is_bulk && (scope == Scope::Noted || scope == Scope::Written && !table.has_wide_filter);
+    let noted = if is_noted { compare_noted(db, table, &table.journal.moves(db)?, scope)? } else { None };
     let mut found = noted.map_or_else(|| compare_all(db, table), Ok)?;
-    let (moves, keyless) = (moves.unwrap_or_default(), table.key.is_empty());
-    let identity = |cells: &Cells| Some(if keyless { cells.clone() } else { cells.pick(table.key.iter().copied()) });
-    let origin = |row: &Row| moves.get(&row.place).cloned().unwrap_or_else(|| keyless.then(|| row.place.clone()));
-    let by_origin = |found: &mut Differences| found.pair(|entry| entry.place.clone(), origin);
-    if keyless && scope != Scope::Renumbered {
+    if !found.deleted.is_empty() && !found.inserted.is_empty() {
+        let (moves, keyless) = (table.journal.moves(db)?, table.key.is_empty());
+        let identity =
+            |cells: &Cells| Some(if keyless { cells.clone() } else { cells.pick(table.key.iter().copied()) });
+        let origin = |row: &Row| moves.get(&row.place).cloned().unwrap_or_else(|| keyless.then(|| row.place.clone()));
+        let by_origin = |found: &mut Differences| found.pair(|entry| entry.place.clone(), origin);
+        if keyless && scope != Scope::Renumbered {
+            by_origin(&mut found);
+        }
+        found.pair(|entry| identity(&entry.cells), |row| identity(&row.cells));
         by_origin(&mut found);
     }
-    found.pair(|entry| identity(&entry.cells), |row| identity(&row.cells));
-    by_origin(&mut found);
+    table.journal.clear(db)?;
     Ok(found)
 }
 
@@ -64,24 +67,34 @@ fn compare_noted(db: &Connection, table: &Table, moves: &Moves, scope: Scope) ->
     Ok((!may_lack_deletes || table.ledger.placed(db)? + growth == table.rows.count(db)?).then_some(found))
 }
 
+/// Reads the table beside the ledger for as long as they are in the same order, and looks up the other rows.
 fn compare_all(db: &Connection, table: &Table) -> Result<Differences> {
-    let (mut found, mut known) = (Differences::default(), 0);
-    table.ledger.each(db, 0, |entry| {
-        if let Some(place) = &entry.place {
-            let row = table.rows.read(db, place)?;
-            known += i64::from(row.is_some());
-            found.add(table, Some(entry), row);
-        }
-        Ok(ControlFlow::Continue(()))
-    })?;
-    if known != table.rows.count(db)? {
+    let mut found = Differences::default();
+    let (mut entries, mut rows) = (HashMap::default(), Vec::new());
+    table.ledger.by_place(db, |ledger| {
+        let mut next = ledger.next().transpose()?;
         table.rows.each(db, |row| {
-            if known == 0 || table.ledger.at(db, &row.place)?.is_none() {
-                found.inserted.push(row);
+            while let Some(entry) = next.take_if(|entry| entry.place.as_ref() <= Some(&row.place)) {
+                next = ledger.next().transpose()?;
+                if entry.place.as_ref() == Some(&row.place) {
+                    found.add(table, Some(entry), Some(row));
+                    return Ok(());
+                }
+                entries.insert(entry.place.clone(), entry);
             }
+            rows.push(row);
             Ok(())
         })?;
+        next.map(Ok)
+            .into_iter()
+            .chain(ledger)
+            .try_for_each(|entry| entry.map(|entry| drop(entries.insert(entry.place.clone(), entry))))
+    })?;
+    for row in rows {
+        found.add(table, entries.remove(&Some(row.place.clone())), Some(row));
     }
+    found.deleted.extend(entries.into_values());
+    found.deleted.sort_by_key(|entry| entry.id);
     Ok(found)
 }
 

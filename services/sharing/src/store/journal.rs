@@ -11,7 +11,7 @@ use crate::cells::Cells;
 use crate::error::Result;
 
 /// Past this many writes the journal notes no more, and the whole table is compared.
-const MAX_WRITES: i64 = 250_000;
+pub const MAX_WRITES: i64 = 250_000;
 
 pub struct Journal {
     site: String,
@@ -85,10 +85,10 @@ impl Journal {
         if self.is_empty(db)? { Ok(()) } else { run(db, &format!("DELETE FROM {}", self.table)) }
     }
 
-    /// `None` if there were too many to note.
-    pub fn moves(&self, db: &Connection) -> Result<Option<Moves>> {
+    /// Empty if there were too many to note.
+    pub fn moves(&self, db: &Connection) -> Result<Moves> {
         if self.writes(db)? >= MAX_WRITES {
-            return Ok(None);
+            return Ok(Moves::new());
         }
         let (mut moves, width) = (Moves::new(), self.locator.len());
         let mut select = db.prepare_cached(&format!("SELECT * FROM {} ORDER BY n", self.table))?;
@@ -103,10 +103,10 @@ impl Journal {
                 }
             }
         }
-        Ok(Some(moves))
+        Ok(moves)
     }
 
-    fn writes(&self, db: &Connection) -> Result<i64> {
+    pub fn writes(&self, db: &Connection) -> Result<i64> {
         number(db, &format!("SELECT coalesce(max(n), 0) FROM {}", self.table))
     }
 }

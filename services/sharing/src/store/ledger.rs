@@ -133,6 +133,16 @@ impl Ledger {
         Ok(())
     }
 
+    /// Gives `read` the entries that have a place, in the order of their places.
+    pub fn by_place(
+        &self,
+        db: &Connection,
+        read: impl FnOnce(&mut dyn Iterator<Item = Result<Entry>>) -> Result<()>,
+    ) -> Result<()> {
+        let sql = format!("SELECT entry FROM {} WHERE place IS NOT NULL ORDER BY place", self.table);
+        read(&mut db.prepare_cached(&sql)?.query_and_then([], |row| decode(row, 0))?)
+    }
+
     pub fn blocked(&self, db: &Connection) -> Result<Vec<RowId>> {
         let mut select = db.prepare_cached(&format!("SELECT id FROM {} WHERE blocked", self.table))?;
         Ok(select.query_map([], |row| Ok(row.get::<_, i64>(0)? as RowId))?.collect::<Result<_, _>>()?)

@@ -47,6 +47,12 @@ pub fn has_late_checks(db: &Connection) -> Result<bool> {
     Ok(db.prepare(sql)?.exists([PREFIX])?)
 }
 
+/// Whether a write changes only its own row and `site`'s journal.
+pub fn has_plain_writes(db: &Connection, site: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND instr(name, ?) <> 1 OR sql LIKE '%references%'";
+    Ok(!db.prepare(sql)?.exists([own_name(site, "")])?)
+}
+
 /// Fails now if a deferred foreign key would fail the commit, while the write at fault is still known.
 pub fn check_deferred_keys(db: &Connection) -> Result<()> {
     let (mut broken, mut unused) = (0, 0);
