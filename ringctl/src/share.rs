@@ -10,7 +10,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::remote::Remote;
 
-const EXAMPLE: &str = r#"A site file, whose paths are relative to it:
+const EXAMPLE: &str = r#"Example:
+  ringctl share fleet.toml
+
+A site file, whose paths are relative to it:
   site = "fleet"
   database = "fleet.db"
   application = "rules.sql"      # optional: SQL to run after each change

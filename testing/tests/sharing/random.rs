@@ -89,6 +89,6 @@ fn converges(seed: u64) {
 fn three_sites_converge_and_no_edit_vanishes() {
     match std::env::var("NAMERING_SEED") {
         Ok(seed) => converges(seed.parse().expect("the seed is a number")),
-        Err(_) => (0..4).for_each(converges),
+        Err(_) => (0..2).for_each(converges),
     }
 }

@@ -13,6 +13,7 @@ use tracing::warn;
 /// A program that does not wait for locks can finish a few statements before the agent takes one.
 const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_millis(250);
+const MERGE_REPEATS: Duration = Duration::from_millis(2);
 const LAST_RECHECK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -65,12 +66,17 @@ fn watch(database: &Path, writes: Arc<Writes>) -> notify::Result<RecommendedWatc
     let folder = database.parent().unwrap_or(&database).to_owned();
     let mut log = database.clone().into_os_string();
     log.push("-wal");
+    let mut previous = None;
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let Some(event) = event.ok().filter(|event| !event.kind.is_access()) else { return };
         let is_to_log = event.paths.iter().any(|path| *path == log);
         if is_to_log || event.paths.contains(&database) {
             writes.to_log.fetch_or(is_to_log, Relaxed);
             writes.seen.notify_one();
+        }
+        // Every page of a commit is an event, and the system merges repeats that have not been read yet.
+        if previous.replace(event.clone()) == Some(event) {
+            std::thread::sleep(MERGE_REPEATS);
         }
     })?;
     watcher.watch(&folder, RecursiveMode::NonRecursive)?;

@@ -11,7 +11,7 @@ use crate::store::table::{Share, Table};
 use crate::wire::{Conflict, Hop, LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, encode, feed_of};
 
 /// An importer takes an update in one transaction, which should be short.
-const UPDATE_BYTES: usize = 512 << 10;
+const UPDATE_BYTES: usize = 1 << 20;
 const SPANS_PER_REQUEST: usize = 8;
 const ROW_OVERHEAD_BYTES: usize = 24;
 
