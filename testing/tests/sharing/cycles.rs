@@ -1,5 +1,7 @@
 //! Sites that import from each other, in a ring or a mesh.
 
+use namering_testing::wait_until;
+
 use crate::site::{Ring, export, import};
 
 const SCHEMA: &str = "create table t(id integer primary key, text)";
@@ -33,8 +35,11 @@ fn inserts_and_deletes_go_round_a_writable_cycle_once() {
     for (id, site) in sites.iter().enumerate() {
         site.run(&format!("insert into t values ({id}, '{}')", site.name));
     }
-    ring.wait_until_quiet();
     sites.iter().for_each(|site| site.holds(ROWS, &["0 a", "1 b", "2 c"]));
+    // An insert is passed on once before it finds its owner.
+    for site in sites.iter().chain(&sites) {
+        wait_until("the verdicts", || site.waiting_edits() == 0);
+    }
     sites[1].run("delete from t where id = 0; update t set text = 'edited' where id = 2");
     ring.wait_until_quiet();
     for site in &sites {
