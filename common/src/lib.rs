@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod address;
+pub mod balance;
 mod bounded;
 pub mod codec;
 pub mod files;

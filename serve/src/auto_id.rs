@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use namering_client::Client;
 use namering_common::access;
 use namering_common::address::Address;
-use namering_common::files::NameServerConfig;
+use namering_common::balance::suggest_id;
 use namering_common::position::ServerId;
 use namering_node::{Disk, Error};
 use namering_shell::Console;
@@ -66,7 +66,7 @@ async fn suggestion(options: &ServerOptions, bootstrap: &Address) -> Result<Opti
     let client = connect(options, bootstrap).await?;
     let names = client.names_per_position().await?;
     let taken: Vec<_> = client.status().await?.servers.iter().map(|server| server.id).collect();
-    Ok(NameServerConfig::suggest_id(&taken, &names))
+    Ok(suggest_id(&taken, &names))
 }
 
 async fn is_taken(id: ServerId, options: &ServerOptions, bootstrap: &Address) -> Result<bool> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use namering_client::{Client, Route};
-use namering_common::files::NameServerConfig;
+use namering_common::balance::suggest_id;
 use namering_common::map::Phase;
 use namering_common::message::{RingStatus, ServerStatus, TransferStatus};
 use namering_common::position::ServerId;
@@ -80,7 +80,7 @@ async fn suggested_id(client: &Client, status: &RingStatus) -> Option<ServerId> 
         return None;
     }
     let names = timeout(SUGGESTION_WAIT, client.names_per_position()).await.ok()?.ok()?;
-    NameServerConfig::suggest_id(&status.servers.iter().map(|server| server.id).collect::<Vec<_>>(), &names)
+    suggest_id(&status.servers.iter().map(|server| server.id).collect::<Vec<_>>(), &names)
 }
 
 fn state(server: &ServerStatus) -> &'static str {
