@@ -1,13 +1,13 @@
 //! The one place that knows how values become bytes, on the wire and on disk.
 
 use bincode::config::{self, Configuration, Limit, LittleEndian, Varint};
+use bincode::enc::write::Writer;
+use bincode::error::EncodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::limits::MAX_FRAME_BYTES;
 
-/// The version of state files and backups. It changes with the encoding of anything that they hold.
-pub const STORED_FORMAT: u32 = 1;
 /// bincode counts a number at its full width, however short its encoding.
 const DECODED_BYTES: usize = 4 * MAX_FRAME_BYTES;
 const FORMAT: Configuration<LittleEndian, Varint, Limit<DECODED_BYTES>> = config::standard().with_limit();
@@ -16,16 +16,41 @@ const FORMAT: Configuration<LittleEndian, Varint, Limit<DECODED_BYTES>> = config
 #[error("not a namering message: {0}")]
 pub struct Garbage(String);
 
+/// bincode's own adapter for `io::Write` is not inlined, and most writes are of one byte.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Writer for Appender<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 pub fn encode_into(buffer: &mut Vec<u8>, value: &impl Serialize) {
-    bincode::serde::encode_into_std_write(value, buffer, FORMAT).expect("writing to memory cannot fail");
+    bincode::serde::encode_into_writer(value, Appender(buffer), FORMAT).expect("writing to memory cannot fail");
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Garbage> {
-    match bincode::serde::borrow_decode_from_slice(bytes, FORMAT) {
-        Ok((value, used)) if used == bytes.len() => Ok(value),
-        Ok((_, used)) => Err(Garbage(format!("{} bytes left over", bytes.len() - used))),
-        Err(error) => Err(Garbage(error.to_string())),
+    match decode_first(bytes)? {
+        (value, used) if used == bytes.len() => Ok(value),
+        (_, used) => Err(Garbage(format!("{} bytes left over", bytes.len() - used))),
     }
+}
+
+/// Decodes values that were encoded one after another.
+pub fn decode_each<T: DeserializeOwned>(mut bytes: &[u8]) -> impl Iterator<Item = Result<T, Garbage>> {
+    std::iter::from_fn(move || {
+        let rest = Some(std::mem::take(&mut bytes)).filter(|rest| !rest.is_empty())?;
+        Some(decode_first(rest).map(|(value, used)| {
+            bytes = &rest[used..];
+            value
+        }))
+    })
+}
+
+fn decode_first<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize), Garbage> {
+    bincode::serde::borrow_decode_from_slice(bytes, FORMAT).map_err(|error| Garbage(error.to_string()))
 }
 
 #[cfg(test)]

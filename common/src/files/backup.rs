@@ -10,14 +10,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use super::FileError;
-use crate::codec::STORED_FORMAT;
 use crate::limits::MAX_FRAME_BYTES;
 
 const MAGIC: &[u8; 16] = b"namering backup\n";
+/// Changes with the encoding of anything that a position holds.
+const FORMAT_VERSION: u32 = 1;
 
 pub fn write_header(file: &mut impl Write) -> io::Result<()> {
     file.write_all(MAGIC)?;
-    file.write_all(&STORED_FORMAT.to_le_bytes())
+    file.write_all(&FORMAT_VERSION.to_le_bytes())
 }
 
 pub fn write_part(file: &mut impl Write, part: &[u8]) -> io::Result<()> {
@@ -45,9 +46,9 @@ fn read_from(mut file: impl BufRead, mut accept: impl FnMut(&[u8]) -> io::Result
         return Err(io::Error::other("this is not a file that `backup` wrote"));
     }
     let format = number(&mut file)?;
-    if format != STORED_FORMAT {
+    if format != FORMAT_VERSION {
         return Err(io::Error::other(format!(
-            "the backup has format {format}, and this release reads format {STORED_FORMAT}; use a newer release"
+            "the backup has format {format}, and this release reads format {FORMAT_VERSION}; use a newer release"
         )));
     }
     let mut part = Vec::new();

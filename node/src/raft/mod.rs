@@ -2,6 +2,7 @@
 
 mod log_store;
 mod network;
+mod proposals;
 mod replica;
 mod store;
 #[cfg(test)]
@@ -51,8 +52,8 @@ pub const READ_LEASE: Duration = Duration::from_millis(400);
 
 fn config() -> Arc<openraft::Config> {
     let config = openraft::Config {
-        heartbeat_interval: 50,
-        heartbeat_min_interval: Some(40),
+        heartbeat_interval: 100,
+        heartbeat_min_interval: Some(80),
         election_timeout_min: 300,
         election_timeout_max: 500,
         enable_pre_vote: Some(true),

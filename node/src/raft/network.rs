@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use namering_common::frame::{Channel, Frame};
+use namering_common::limits::CHUNK_BYTES;
 use namering_common::map::GroupId;
 use namering_common::message::Refusal;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -18,16 +19,19 @@ use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::replica::{Followers, Replica, Surroundings};
+use super::store::Store;
 use super::{Meta, ReplicaId, Seat, Types, Vote};
 use crate::net::peer::PeerRequest;
 use crate::state::{Head, Image, Piece, chunks};
+use crate::storage::log::Log;
 
 /// A peer that hangs is noticed much sooner, by its connection. This bounds one whose disk hangs.
 const CALL_WAIT: Duration = Duration::from_secs(5);
-const COMMIT_NEWS_WAIT: Duration = Duration::from_millis(1);
+const COMMIT_NEWS_WAIT: Duration = Duration::from_millis(4);
+const OUTRUN_PAUSE: Duration = Duration::from_millis(4);
 /// The slowest disk on which installing a snapshot is still waited for.
 const SLOWEST_BYTES_PER_SECOND: usize = 1 << 20;
 
@@ -75,10 +79,20 @@ pub struct Follower {
     pub gone: bool,
 }
 
+/// A snapshot that is being received.
+pub struct Upload {
+    /// Its sender's number for it.
+    number: u64,
+    image: Image,
+    pub heard: Instant,
+}
+
 pub struct Network {
     pub group: GroupId,
     pub surroundings: Arc<Surroundings>,
     pub followers: Followers,
+    pub log: Arc<Log>,
+    pub store: Arc<Store>,
 }
 
 pub struct Wire {
@@ -87,19 +101,37 @@ pub struct Wire {
     seat: Seat,
     /// Under which vote the target acknowledged which index.
     acknowledged: Option<(Vote, u64)>,
+    gave_way: Option<Instant>,
 }
 
 impl RaftNetworkFactory<Types> for Arc<Network> {
     type Network = Wire;
 
     async fn new_client(&mut self, replica: ReplicaId, seat: &Seat) -> Wire {
-        Wire { network: self.clone(), replica, seat: *seat, acknowledged: None }
+        Wire { network: self.clone(), replica, seat: *seat, acknowledged: None, gave_way: None }
     }
 }
 
 impl Wire {
+    /// Whether the entry at `index` was committed without this follower, which is not far behind.
+    fn was_outrun(&self, index: u64) -> bool {
+        let Network { log, store, .. } = &*self.network;
+        store.applied() >= Some(index) && log.inspect(|log| log.bytes_after(index)) < CHUNK_BYTES as u64
+    }
+
+    /// openraft trims no log that a follower is still being sent. After a failure it does, and sends a snapshot.
+    fn should_give_way_to_snapshot(&mut self, index: u64) -> bool {
+        let Network { log, store, .. } = &*self.network;
+        let gives_way = log.inspect(|log| log.bytes_after(index)) > 2 * store.log_allowance_bytes()
+            && self.gave_way.is_none_or(|when| when.elapsed() > CALL_WAIT);
+        if gives_way {
+            self.gave_way = Some(Instant::now());
+        }
+        gives_way
+    }
+
     async fn call<R: DeserializeOwned>(&self, call: RaftCall, wait: Duration) -> Result<R, Unreachable<Types>> {
-        let Network { group, surroundings, followers } = &*self.network;
+        let Network { group, surroundings, followers, .. } = &*self.network;
         let request =
             PeerRequest::Raft { group: *group, replica: self.replica, disk: self.seat.disk, call: Box::new(call) };
         let reply = timeout(wait, surroundings.peers.call_seat(self.seat, &request)).await;
@@ -119,6 +151,9 @@ impl RaftNetworkV2<Types> for Wire {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        if request.entries.first().is_some_and(|first| self.should_give_way_to_snapshot(first.log_id.index)) {
+            return Err(Unreachable::new(&Refusal::Busy("the follower is too far behind".into())).into());
+        }
         // An empty message may be acknowledged while the snapshot that it follows is still being installed.
         let (vote, is_synced) = (request.vote, !request.entries.is_empty());
         let acknowledged = self.acknowledged.filter(|&(under, _)| under == vote).map(|(_, index)| index);
@@ -136,6 +171,8 @@ impl RaftNetworkV2<Types> for Wire {
 
     /// openraft follows each commit with a message that only announces it. Under load the next entry is a
     /// moment away and announces it too, so one exchange does for both.
+    ///
+    /// A follower that the last commit did not need pauses, and then takes several entries with one sync.
     fn stream_append<'s, S>(
         &'s mut self,
         requests: S,
@@ -144,8 +181,11 @@ impl RaftNetworkV2<Types> for Wire {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        let exchanges = stream::unfold(Some((self, requests.fuse(), option)), |state| async {
-            let (wire, mut requests, option) = state?;
+        let exchanges = stream::unfold(Some((self, requests.fuse(), option, false)), |state| async {
+            let (wire, mut requests, option, outrun) = state?;
+            if outrun {
+                sleep(OUTRUN_PAUSE).await;
+            }
             let (mut request, mut results) = (requests.next().await?, Vec::new());
             if request.entries.is_empty()
                 && wire
@@ -155,7 +195,9 @@ impl RaftNetworkV2<Types> for Wire {
             {
                 results.push(Ok(Ok(std::mem::replace(&mut request, next).prev_log_id)));
             }
+            let last = request.entries.last().map(|entry| entry.log_id.index);
             let result = wire.append_entries(request, option.clone()).await;
+            let outrun = last.is_some_and(|last| wire.was_outrun(last));
             let succeeded = matches!(result, Ok(Ok(_)));
             // Only a real acknowledgement may stand for the skipped message, because it renews the lease.
             if succeeded || results.is_empty() {
@@ -163,7 +205,7 @@ impl RaftNetworkV2<Types> for Wire {
             } else {
                 results = vec![Err(Unreachable::new(&Refusal::Unsure("an append failed".into())).into())];
             }
-            Some((stream::iter(results), succeeded.then_some((wire, requests, option))))
+            Some((stream::iter(results), succeeded.then_some((wire, requests, option, outrun))))
         });
         Box::pin(async { Ok(exchanges.flatten().boxed()) })
     }
@@ -241,17 +283,21 @@ impl Replica {
             RaftCall::PreVote(request) => reply(number, self.raft.pre_vote(request).await),
             RaftCall::TransferLeader(request) => reply(number, self.raft.handle_transfer_leader(request).await),
             RaftCall::SnapshotStart { upload, head } => {
-                *self.upload.lock() = Some((upload, Image { head, pieces: Vec::new() }));
+                *self.upload.lock() =
+                    Some(Upload { number: upload, image: Image { head, pieces: Vec::new() }, heard: Instant::now() });
                 reply(number, Ok::<_, &str>(()))
             }
             RaftCall::SnapshotPieces { upload, pieces } => {
                 let mut current = self.upload.lock();
-                let image = current.as_mut().filter(|(current, _)| *current == upload);
-                reply(number, image.map(|(_, image)| image.pieces.extend(pieces)).ok_or(ABANDONED))
+                let extended = current.as_mut().filter(|current| current.number == upload).map(|current| {
+                    current.image.pieces.extend(pieces);
+                    current.heard = Instant::now();
+                });
+                reply(number, extended.ok_or(ABANDONED))
             }
             RaftCall::SnapshotEnd { upload, vote, meta } => {
-                let image = self.upload.lock().take_if(|(current, _)| *current == upload);
-                let Some((_, snapshot)) = image else { return reply(number, Err::<(), _>(ABANDONED)) };
+                let image = self.upload.lock().take_if(|current| current.number == upload).map(|current| current.image);
+                let Some(snapshot) = image else { return reply(number, Err::<(), _>(ABANDONED)) };
                 reply(number, self.raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await)
             }
         }

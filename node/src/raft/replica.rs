@@ -15,27 +15,25 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{LinearizerOption, RaftMetrics};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
-use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::network::{Follower, Network, Vitals};
-use super::store::Store;
+use super::network::{Follower, Network, Upload, Vitals};
+use super::proposals::Proposals;
+use super::store::{SnapshotTurn, Store};
 use super::{READ_LEASE, Raft, ReplicaId, Types, config};
 use crate::measurements::Counters;
 use crate::net::peer::Peers;
-use crate::state::{Applied, Command, Image, Machine};
+use crate::state::{Applied, Command, Machine};
 use crate::storage::disk::Disk;
 use crate::storage::log::Log;
 
 const LEASE_WAIT: Duration = Duration::from_millis(300);
-const COMMIT_WAIT: Duration = Duration::from_millis(1500);
-const QUEUED_PROPOSALS: usize = 1024;
-/// Whatever arrives while these are being committed shares the next entry.
-const ENTRIES_IN_FLIGHT: usize = 2;
+pub(super) const COMMIT_WAIT: Duration = Duration::from_millis(1500);
 const COMPACTIONS_PER_UPKEEP: usize = 16;
-/// A snapshot is taken when the log outgrows both this and the state.
-const SNAPSHOT_AFTER_BYTES: u64 = 16 << 20;
+/// The sender of a snapshot that has been silent this long has given up.
+const UPLOAD_WAIT: Duration = Duration::from_secs(10);
 
 /// What all the replicas of a server share.
 pub struct Surroundings {
@@ -44,15 +42,11 @@ pub struct Surroundings {
     pub peers: Peers,
     pub memory_full: AtomicBool,
     pub stopping: AtomicBool,
+    pub snapshot_turn: SnapshotTurn,
     pub(crate) counters: Counters,
 }
 
 pub type Followers = Arc<Mutex<BTreeMap<ReplicaId, Follower>>>;
-
-struct Proposal {
-    batches: Vec<Batch>,
-    caller: oneshot::Sender<Vec<BatchResult>>,
-}
 
 pub struct Replica {
     pub group: GroupId,
@@ -63,10 +57,9 @@ pub struct Replica {
     pub closing: CancellationToken,
     pub surroundings: Arc<Surroundings>,
     pub(super) log: Arc<Log>,
-    /// The snapshot being received, under its sender's number for it.
-    pub(super) upload: Mutex<Option<(u64, Image)>>,
+    pub(super) upload: Mutex<Option<Upload>>,
     store: Arc<Store>,
-    proposals: mpsc::Sender<Proposal>,
+    proposals: Proposals,
     upkeep: Mutex<Upkeep>,
 }
 
@@ -77,14 +70,22 @@ struct Upkeep {
     applied: [Option<u64>; 2],
     /// The applied index at which nothing was left to compact.
     compacted: Option<u64>,
+    /// The followers that were answering at the last round.
+    heard: Vec<ReplicaId>,
 }
 
 impl Replica {
     pub async fn open(surroundings: Arc<Surroundings>, group: GroupId, id: ReplicaId) -> io::Result<Arc<Replica>> {
-        let store = Store::open(surroundings.disk.clone(), id).await?;
+        let store = Store::open(surroundings.disk.clone(), id, surroundings.snapshot_turn.clone()).await?;
         let log = Log::open(surroundings.disk.clone(), id).await?;
         let followers = Followers::default();
-        let network = Arc::new(Network { group, surroundings: surroundings.clone(), followers: followers.clone() });
+        let network = Arc::new(Network {
+            group,
+            surroundings: surroundings.clone(),
+            followers: followers.clone(),
+            log: log.clone(),
+            store: store.clone(),
+        });
         let raft = if log.inspect(|index| index.purged) > store.state.read().meta.last_log_id {
             Err(io::Error::new(
                 io::ErrorKind::InvalidData,
@@ -100,7 +101,7 @@ impl Replica {
                 return Err(error);
             }
         };
-        let (proposals, queue) = mpsc::channel(QUEUED_PROPOSALS);
+        let (proposals, queue) = Proposals::new();
         let (closing, upload, upkeep) = Default::default();
         let replica = Arc::new(Replica {
             group,
@@ -115,7 +116,7 @@ impl Replica {
             proposals,
             upkeep,
         });
-        replica.spawn(replica.clone().fill_entries(queue));
+        replica.spawn(queue.fill_entries(replica.clone()));
         Ok(replica)
     }
 
@@ -158,13 +159,13 @@ impl Replica {
         self.upkeep.lock().applied[0]
     }
 
-    fn applied(&self) -> Option<u64> {
-        self.store.state.read().meta.last_log_id.map(|log_id| log_id.index)
-    }
-
     pub(super) fn vitals(&self) -> Vitals {
         let Surroundings { memory_full, stopping, .. } = &*self.surroundings;
-        Vitals { applied: self.applied(), memory_full: memory_full.load(Relaxed), stopping: stopping.load(Relaxed) }
+        Vitals {
+            applied: self.store.applied(),
+            memory_full: memory_full.load(Relaxed),
+            stopping: stopping.load(Relaxed),
+        }
     }
 
     fn leader(&self) -> Option<ServerId> {
@@ -197,7 +198,7 @@ impl Replica {
         }
         let lease = LinearizerOption::new(Some(READ_LEASE), true).with_wait_timeout(LEASE_WAIT);
         let linearizer = self.raft.get_local_read_linearizer(lease).await.map_err(|_| self.not_leading())?;
-        if self.applied() >= Some(linearizer.read_log_id().index()) {
+        if self.store.applied() >= Some(linearizer.read_log_id().index()) {
             return Ok(());
         }
         match linearizer.try_await_ready(&self.raft, Some(LEASE_WAIT)).await {
@@ -207,7 +208,7 @@ impl Replica {
     }
 
     /// Commits `command`, waiting for as long as this replica leads.
-    async fn commit(&self, command: Command) -> Result<Applied, Refusal> {
+    pub(super) async fn commit(&self, command: Command) -> Result<Applied, Refusal> {
         match self.raft.client_write(Arc::new(command)).await {
             Ok(response) => Ok(response.data),
             Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => Err(self.not_leading()),
@@ -230,6 +231,9 @@ impl Replica {
         {
             let (machine, now_ms) = (self.machine(), self.surroundings.host.now_ms());
             let mut reply_bytes = 0;
+            if batches.first().is_some_and(|batch| batch.ticket.is_none()) {
+                machine.warm_for(&batches);
+            }
             for batch in batches {
                 results.push(match machine.readable(batch.position, now_ms) {
                     Err(refusal) => Some(Err(refusal)),
@@ -246,61 +250,17 @@ impl Replica {
                 });
             }
         }
-        let mut committed = if logged.is_empty() { Vec::new() } else { self.run_through_log(logged).await }.into_iter();
+        let mut committed = if logged.is_empty() { Vec::new() } else { self.proposals.run(logged).await }.into_iter();
         results
             .into_iter()
             .map(|result| result.or_else(|| committed.next()).unwrap_or_else(|| Err(uncommitted())))
             .collect()
     }
 
-    /// Empty if the outcome is not known in time.
-    async fn run_through_log(&self, batches: Vec<Batch>) -> Vec<BatchResult> {
-        let (caller, results) = oneshot::channel();
-        let committed = async {
-            self.proposals.send(Proposal { batches, caller }).await.ok()?;
-            results.await.ok()
-        };
-        timeout(COMMIT_WAIT, committed).await.ok().flatten().unwrap_or_default()
-    }
-
-    /// Puts as many waiting proposals as fit into each log entry.
-    async fn fill_entries(self: Arc<Replica>, mut queue: mpsc::Receiver<Proposal>) {
-        let turns = Arc::new(Semaphore::new(ENTRIES_IN_FLIGHT));
-        while let Ok(turn) = turns.clone().acquire_owned().await
-            && let Some(first) = queue.recv().await
-        {
-            let (mut batches, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
-            let mut next = Some(first);
-            while let Some(proposal) = next {
-                if !proposal.caller.is_closed() {
-                    bytes += proposal.batches.iter().map(Batch::weight).sum::<usize>();
-                    callers.push((proposal.caller, proposal.batches.len()));
-                    batches.extend(proposal.batches);
-                }
-                next = if bytes < CHUNK_BYTES { queue.try_recv().ok() } else { None };
-            }
-            let memory_full = self.surroundings.memory_full.load(Relaxed)
-                || self.followers.lock().values().any(|follower| follower.vitals.memory_full);
-            let (count, time_ms, replica) = (batches.len(), self.surroundings.host.now_ms(), self.clone());
-            self.spawn(async move {
-                let mut results = match replica.commit(Command::Run { time_ms, memory_full, batches }).await {
-                    Ok(Applied::Ran(results)) => results,
-                    Ok(_) => Vec::new(),
-                    Err(refusal) => vec![Err(refusal); count],
-                }
-                .into_iter();
-                for (caller, count) in callers {
-                    let _ = caller.send(results.by_ref().take(count).collect());
-                }
-                drop(turn);
-            });
-        }
-    }
-
-    /// Under writes, full pages would soon be split again.
+    /// Under writes, full pages would soon be split again, so they are packed then only if memory is short.
     async fn compact_in_a_lull(&self, applied: Option<u64>) {
         let Upkeep { applied: [_, before], compacted, .. } = *self.upkeep.lock();
-        if before != applied || compacted == applied {
+        if (before != applied && !self.surroundings.memory_full.load(Relaxed)) || compacted == applied {
             return;
         }
         for _ in 0..COMPACTIONS_PER_UPKEEP {
@@ -312,16 +272,28 @@ impl Replica {
         }
     }
 
+    /// openraft waits up to a second before it sends entries to a follower that was away, whatever heartbeats say.
+    async fn hurry_returned_followers(&self) {
+        let heard: Vec<_> =
+            self.followers.lock().iter().filter_map(|(&id, follower)| follower.heard.and(Some(id))).collect();
+        let before = std::mem::replace(&mut self.upkeep.lock().heard, heard.clone());
+        for returned in heard.into_iter().filter(|id| !before.contains(id)) {
+            let _ = self.raft.trigger().reset_backoff([returned]).await;
+        }
+    }
+
     /// To be called at a steady pace. Starts a snapshot when one is due.
     pub async fn keep_up(&self) {
-        let (written_bytes, state_bytes) = (self.written_bytes(), self.machine().bytes() as u64);
-        let applied = self.applied();
+        self.upload.lock().take_if(|upload| upload.heard.elapsed() > UPLOAD_WAIT);
+        self.hurry_returned_followers().await;
+        let (written_bytes, allowance_bytes) = (self.written_bytes(), self.store.log_allowance_bytes());
+        let applied = self.store.applied();
         self.compact_in_a_lull(applied).await;
         let snapshot_due = {
             let mut upkeep = self.upkeep.lock();
             upkeep.applied = [upkeep.applied[1], applied];
             // Right after a start the log is long and not yet applied, so a snapshot would trim nothing.
-            let due = written_bytes - upkeep.snapshot_at_bytes > state_bytes.max(SNAPSHOT_AFTER_BYTES)
+            let due = written_bytes - upkeep.snapshot_at_bytes > allowance_bytes
                 && self.metrics(|metrics| metrics.last_applied > metrics.snapshot);
             if due {
                 upkeep.snapshot_at_bytes = written_bytes;

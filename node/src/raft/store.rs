@@ -20,28 +20,36 @@ use crate::storage::disk::{Disk, blocking};
 use crate::storage::log::Log;
 use crate::storage::snapshot;
 
+const LEAST_LOG_ALLOWANCE_BYTES: u64 = 16 << 20;
+
+/// A server takes one snapshot at a time, which leaves more of the disk to its logs and copies fewer pages.
+pub type SnapshotTurn = Arc<tokio::sync::Mutex<()>>;
+
 pub struct State {
     pub meta: Meta,
     pub machine: Machine,
 }
 
 impl State {
-    fn apply(&mut self, entry: Entry) -> Applied {
+    fn apply(&mut self, entry: Entry) -> io::Result<Applied> {
         self.meta.last_log_id = Some(entry.log_id);
         match entry.payload {
-            EntryPayload::Normal(command) => return self.machine.apply(&command),
+            EntryPayload::Normal(command) => {
+                return self.machine.apply(&command).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error));
+            }
             EntryPayload::Membership(members) => {
                 self.meta.last_membership = StoredMembership::new(Some(entry.log_id), members)
             }
             EntryPayload::Blank => {}
         }
-        Applied::Done
+        Ok(Applied::Done)
     }
 }
 
 pub struct Store {
     disk: Arc<dyn Disk>,
     replica: ReplicaId,
+    snapshot_turn: SnapshotTurn,
     pub state: RwLock<State>,
     /// One for each position, to wake the readers that wait there.
     pub bells: Vec<Notify>,
@@ -50,10 +58,19 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn open(disk: Arc<dyn Disk>, replica: ReplicaId) -> io::Result<Arc<Store>> {
+    pub async fn open(disk: Arc<dyn Disk>, replica: ReplicaId, snapshot_turn: SnapshotTurn) -> io::Result<Arc<Store>> {
         let state = blocking(&disk, move |disk| read_state(disk, replica)).await?;
         let bells = Position::all().map(|_| Notify::new()).collect();
-        Ok(Arc::new(Store { disk, replica, state: RwLock::new(state), bells, file_open: true.into() }))
+        Ok(Arc::new(Store { disk, replica, snapshot_turn, state: RwLock::new(state), bells, file_open: true.into() }))
+    }
+
+    pub fn applied(&self) -> Option<u64> {
+        self.state.read().meta.last_log_id.map(|log_id| log_id.index)
+    }
+
+    /// A snapshot is due when the log has grown by this much.
+    pub fn log_allowance_bytes(&self) -> u64 {
+        LEAST_LOG_ALLOWANCE_BYTES.max(self.state.read().machine.bytes() as u64)
     }
 
     /// Packs the names of a few positions more tightly. What the state means does not change.
@@ -94,7 +111,7 @@ pub async fn replay_everything(disk: &Arc<dyn Disk>, replica: ReplicaId) -> io::
     let mut entries = pin!(log_store::entries(log.clone(), state.meta.last_log_id.map_or(0, |last| last.index + 1)..));
     let replayed = async {
         while let Some(entry) = entries.try_next().await? {
-            state.apply(entry);
+            state.apply(entry)?;
         }
         Ok(state.machine)
     };
@@ -107,6 +124,7 @@ impl RaftSnapshotBuilder<Types> for Arc<Store> {
     type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
+        let _turn = self.snapshot_turn.lock().await;
         let _writing = self.lock_file().await?;
         let (Snapshot { meta, snapshot: image }, replica) = (self.capture(), self.replica);
         let written = meta.clone();
@@ -137,7 +155,7 @@ impl RaftStateMachine<Types> for Arc<Store> {
             }
             let (applied, news) = {
                 let mut state = self.state.write();
-                (state.apply(entry), std::mem::take(&mut state.machine.news))
+                (state.apply(entry)?, std::mem::take(&mut state.machine.news))
             };
             news.into_iter().for_each(|position| self.bells[position.index()].notify_waiters());
             if let Some(responder) = responder {

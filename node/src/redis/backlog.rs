@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use namering_client::{Client, Error, Pending};
+use namering_client::{Client, Error, Pending, Step};
 use namering_common::op::{Op, Reply};
 use namering_common::position::Position;
 
@@ -75,10 +75,13 @@ impl Backlog {
         self.due.push_back((due, bytes));
     }
 
+    pub fn push_step(&mut self, step: Step, shape: Shape) {
+        self.push(Due::Step(shape), [(Position::of(&step.name), Op::Step(step))]);
+    }
+
     pub fn push_plan(&mut self, mut plan: Plan) -> Result<(), Failure> {
         if plan.steps.len() == 1 {
-            let op = plan.steps.pop().map(|step| (Position::of(&step.name), Op::Step(step)));
-            self.push(Due::Step(plan.shape), op);
+            self.push_step(plan.steps.swap_remove(0), plan.shape);
         } else {
             let (spread, ops) = Spread::new(plan)?;
             self.push(Due::Spread(Box::new(spread)), ops);

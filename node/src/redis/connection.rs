@@ -51,7 +51,9 @@ impl Connection {
 
     pub async fn serve(mut self) -> io::Result<()> {
         while poll_fn(|context| self.poll_work(context)).await? {
-            if self.take_turn().await { yield_now().await } else { consume_budget().await }
+            let was_long = self.take_turn().await;
+            self.session.answer_gets();
+            if was_long { yield_now().await } else { consume_budget().await }
         }
         // Closing a socket that has unread input resets it, and the last reply could be lost.
         let farewell = async {
@@ -65,10 +67,9 @@ impl Connection {
         !self.starved && self.session.takes_commands()
     }
 
-    /// Starts the commands that have arrived, and says whether the turn was a long one. Nothing is read and
-    /// no answer is taken during a turn, so one confirmation serves all its local reads.
+    /// Starts the commands that have arrived, and says whether the turn was a long one.
     async fn take_turn(&mut self) -> bool {
-        let (mut local, mut client) = (None, None);
+        let mut client = None;
         let enough_bytes = self.session.output.bytes.len() + TURN_REPLY_BYTES;
         for _ in 0..TURN_COMMANDS {
             if self.session.backlog.can_submit() {
@@ -85,7 +86,7 @@ impl Connection {
             }
             match self.parser.parse(&mut self.input) {
                 Ok(Some(words)) => {
-                    self.session.handle(words, &mut local);
+                    self.session.handle(words);
                     let used = words.bytes.len();
                     self.input.advance(used);
                 }
@@ -138,9 +139,11 @@ impl Connection {
     fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         release_if_large(&mut self.input);
         self.input.reserve(READ_BYTES);
-        match ready!(poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input))? {
-            0 => self.session.ending = true,
-            _ => (self.starved, self.stall) = (false, None),
+        match ready!(poll_read_buf(Pin::new(&mut self.stream), context, &mut self.input)) {
+            Ok(1..) => (self.starved, self.stall) = (false, None),
+            // Many clients close a TLS connection without saying so first.
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Poll::Ready(Err(error)),
+            _ => self.session.ending = true,
         }
         Poll::Ready(Ok(()))
     }

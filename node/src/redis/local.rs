@@ -1,62 +1,84 @@
-//! GET straight from a replica that this server leads.
+//! GETs straight from the replicas that this server leads. They are answered a few at a time, so that they
+//! share one confirmation and their waits for memory overlap.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use futures_util::FutureExt;
-use namering_common::limits::MAX_NAME_BYTES;
+use namering_common::limits::{CHUNK_BYTES, MAX_NAME_BYTES};
 use namering_common::position::Position;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::value::Output;
 use crate::node::Node;
-use crate::raft::Replica;
 use crate::state::Stage;
 
-/// The replicas that held every acknowledged write at one moment. It serves only commands that had arrived
-/// by then, and only until their connection has a write answered.
-pub struct LocalReads {
-    leaders: SmallVec<[Arc<Replica>; 2]>,
-    now_ms: u64,
-    confirmed: Instant,
-    answered: usize,
+const GETS_AT_ONCE: usize = 16;
+
+#[derive(Default)]
+pub struct Gets {
+    names: Vec<u8>,
+    spans: Vec<(Position, Range<usize>)>,
 }
 
-impl LocalReads {
-    pub fn confirm(node: &Node) -> LocalReads {
-        let directory = node.identity.read(|saved| saved.map.as_ref().map(|map| map.directory));
-        let is_confirmed = |replica: &&Arc<Replica>| {
-            directory.is_some_and(|directory| replica.group != directory)
-                && replica.raft.is_leader()
+impl Gets {
+    /// False if the GET must go the usual way.
+    pub fn add(&mut self, name: &[u8]) -> bool {
+        let fits = name.len() <= MAX_NAME_BYTES;
+        if fits {
+            self.spans.push((Position::of(name), self.names.len()..self.names.len() + name.len()));
+            self.names.extend_from_slice(name);
+        }
+        fits
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.spans.len() >= GETS_AT_ONCE
+    }
+
+    fn each(&self) -> impl Iterator<Item = (Position, &[u8])> {
+        self.spans.iter().map(|(position, span)| (*position, &self.names[span.clone()]))
+    }
+
+    /// Writes the replies, up to a chunk of them or the first that only the ring can give. The rest go to `ask_ring`.
+    pub fn answer(&mut self, node: &Node, output: &mut Output, ask_ring: impl FnMut(&[u8])) {
+        if !self.spans.is_empty() {
+            let start = Instant::now();
+            let answered = self.answer_locally(node, output);
+            node.surroundings.counters.reads.add(answered, start.elapsed());
+            self.each().skip(answered).map(|(_, name)| name).for_each(ask_ring);
+            self.names.clear();
+            self.spans.clear();
+        }
+    }
+
+    fn answer_locally(&self, node: &Node, output: &mut Output) -> usize {
+        if node.identity.read(|saved| saved.map.is_none()) {
+            return 0;
+        }
+        let (replicas, first) = (node.replicas.running(), self.spans[0].0);
+        let Some(replica) = replicas.iter().find(|replica| {
+            replica.raft.is_leader()
+                && replica.machine().slot(first).stage == Stage::Held
                 // If the lease must first be renewed, the client does the waiting.
                 && replica.confirm_lead().now_or_never() == Some(Ok(()))
+        }) else {
+            return 0;
         };
-        let leaders = node.replicas.running().iter().filter(is_confirmed).cloned().collect();
-        LocalReads { leaders, now_ms: node.host().now_ms(), confirmed: Instant::now(), answered: 0 }
-    }
-
-    /// Writes the reply to a GET of `name`, or returns false if the ring must be asked.
-    pub fn get(&mut self, name: &[u8], output: &mut Output) -> bool {
-        let position = Position::of(name);
-        name.len() <= MAX_NAME_BYTES
-            && self.leaders.iter().any(|replica| {
-                let machine = replica.machine();
-                // Asked first, because a refusal is put into words.
-                if machine.slot(position).stage != Stage::Held {
-                    return false;
-                }
-                let Ok(Some((shelf, now_ms))) = machine.readable(position, self.now_ms) else { return false };
-                output.put_bulk(shelf.live(name, now_ms).map(|record| record.value));
-                self.answered += 1;
-                true
-            })
-    }
-}
-
-impl Drop for LocalReads {
-    fn drop(&mut self) {
-        if let Some(replica) = self.leaders.first() {
-            replica.surroundings.counters.reads.add(self.answered, self.confirmed.elapsed());
+        let (machine, now_ms) = (replica.machine(), node.host().now_ms());
+        // Asked first, because a refusal is put into words.
+        let held: SmallVec<[_; GETS_AT_ONCE]> =
+            self.each().take_while(|&(position, _)| machine.slot(position).stage == Stage::Held).collect();
+        if held.len() > 1 {
+            machine.warm(held.iter().copied());
         }
+        let enough_bytes = output.bytes.len() + CHUNK_BYTES;
+        let answered = held.into_iter().map_while(|(position, name)| {
+            let (shelf, now_ms) =
+                machine.readable(position, now_ms).ok()?.filter(|_| output.bytes.len() < enough_bytes)?;
+            output.put_bulk(shelf.live(name, now_ms).map(|record| record.value));
+            Some(())
+        });
+        answered.count()
     }
 }

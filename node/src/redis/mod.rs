@@ -2,7 +2,7 @@
 //!
 //! A connection reads commands and gives each to its session, which looks it up in the table of commands.
 //! A command on names becomes steps, and waits in the connection's backlog until the ring has answered and
-//! every earlier reply is written. Only a GET with nothing ahead of it reads the local replica instead.
+//! every earlier reply is written. Only GETs with nothing ahead of them read the local replica instead.
 
 mod backlog;
 mod channels;

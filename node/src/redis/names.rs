@@ -33,6 +33,10 @@ pub fn each(words: Words, action: Action, shape: Shape) -> Planned {
     Ok(Plan { steps: words.starting_at(1).map(step).collect(), shape })
 }
 
+pub fn get(name: &[u8]) -> Step {
+    Step::new(Bytes::copy_from_slice(name), Action::Read).fetching()
+}
+
 fn one(step: Step, shape: Shape) -> Planned {
     Ok(Plan { steps: smallvec![Step { fetch: shape.fetches(), ..step }], shape })
 }

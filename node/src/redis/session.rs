@@ -6,8 +6,10 @@ use super::backlog::{Backlog, Due};
 use super::channels::{self, Channels};
 use super::commands::{Command, Run};
 use super::handshake::{self, Caller};
-use super::local::LocalReads;
+use super::local::Gets;
+use super::names;
 use super::request::Words;
+use super::shape::Shape;
 use super::transaction::Transaction;
 use super::value::{Failure, Output, Protocol, Value, is};
 
@@ -22,12 +24,13 @@ pub struct Session {
     pub ending: bool,
     transaction: Option<Transaction>,
     channels: Channels,
+    gets: Gets,
 }
 
 impl Session {
     pub fn new(caller: Caller) -> Session {
-        let (backlog, output, channels) = Default::default();
-        Session { caller, backlog, output, ending: false, transaction: None, channels }
+        let (backlog, output, channels, gets) = Default::default();
+        Session { caller, backlog, output, ending: false, transaction: None, channels, gets }
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -63,12 +66,18 @@ impl Session {
         Poll::Ready(())
     }
 
-    /// `local` is filled when a GET first needs it.
-    pub fn handle(&mut self, words: Words, local: &mut Option<LocalReads>) {
+    /// After the last command of a turn, call [`Session::answer_gets`].
+    pub fn handle(&mut self, words: Words) {
         if words.count() == 0 {
             return;
         }
-        if let Err(mut failure) = Command::called_by(words).and_then(|command| self.run(command, words, local)) {
+        let command = Command::called_by(words);
+        let is_plain = self.backlog.is_empty() && self.transaction.is_none() && !self.channels.is_subscribed();
+        let gathered = is_plain && matches!(command, Ok(Command { run: Run::Get, .. })) && self.gets.add(&words[1]);
+        if !gathered || self.gets.is_full() {
+            self.answer_gets();
+        }
+        if !gathered && let Err(mut failure) = command.and_then(|command| self.run(command, words)) {
             // Even a malformed EXEC ends the transaction, for its sender takes what follows to be outside it.
             if is(&words[0], "exec") && self.transaction.take().is_some() {
                 let cause = "Transaction discarded because of: wrong number of arguments for 'exec' command";
@@ -80,7 +89,13 @@ impl Session {
         }
     }
 
+    pub fn answer_gets(&mut self) {
+        let ask_ring = |name: &[u8]| self.backlog.push_step(names::get(name), Shape::Value);
+        self.gets.answer(&self.caller.port.node, &mut self.output, ask_ring);
+    }
+
     pub fn end_with(&mut self, value: Value) {
+        self.answer_gets();
         self.reply(value);
         self.ending = true;
     }
@@ -89,7 +104,7 @@ impl Session {
         if self.backlog.is_empty() { self.output.put(&value) } else { self.backlog.push(Due::Ready(value), None) }
     }
 
-    fn run(&mut self, command: &'static Command, words: Words, local: &mut Option<LocalReads>) -> Result<(), Failure> {
+    fn run(&mut self, command: &'static Command, words: Words) -> Result<(), Failure> {
         match (command.run, &mut self.transaction) {
             (Run::Quit, _) => self.end_with(Value::OK),
             (Run::Subscribe, None) => self.channels.subscribe(words)?,
@@ -123,13 +138,7 @@ impl Session {
                 self.transaction = Some(Transaction::default());
                 self.reply(Value::OK);
             }
-            (Run::Get, None) => {
-                let confirm = || LocalReads::confirm(&self.caller.port.node);
-                if !(self.backlog.is_empty() && local.get_or_insert_with(confirm).get(&words[1], &mut self.output)) {
-                    self.backlog.push_plan(command.plan(words)?)?;
-                }
-            }
-            (Run::Names(plan), None) => self.backlog.push_plan(plan(words)?)?,
+            (Run::Get | Run::Names(_), None) => self.backlog.push_plan(command.plan(words)?)?,
             (Run::Publish, None) => self.backlog.push(Due::Publish, [channels::publish(words)]),
             (Run::Job(start), None) => self.backlog.push(Due::Job(start(&self.caller, words)?), None),
             (Run::Here(answer), None) => {

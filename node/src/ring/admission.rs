@@ -98,7 +98,8 @@ fn enter(
             return Err(wait_for(survey, id));
         }
         Some(member) if survey.is_up(id) || !(member.down || member.disk.is_none() || member.address == address) => {
-            return denied(format!("ID {id} is taken by the server at {}; choose another", member.address));
+            let remedy = if survey.is_up(id) { "choose another" } else { "to replace it, try again in a few seconds" };
+            return denied(format!("ID {id} is taken by the server at {}; {remedy}", member.address));
         }
         Some(member) if member.phase == Phase::Entering && !is_taker => return Err(wait_for(survey, id)),
         // The member has lost its state, and comes back with new replicas.

@@ -15,6 +15,8 @@ use crate::state::Command;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// Each of the directory's turns asks every server.
+const DIRECTORY_REST: Duration = Duration::from_millis(500);
 
 /// Paces a loop: quick after a new map or new leadership, then ever slower, and at rest while not leading.
 struct Pace {
@@ -22,16 +24,23 @@ struct Pace {
     replica: Arc<Replica>,
     changes: tokio::sync::watch::Receiver<()>,
     pause: Duration,
+    rest: Duration,
 }
 
 impl Pace {
     fn new(node: &Arc<Node>, replica: &Arc<Replica>) -> Pace {
-        Pace { node: node.clone(), replica: replica.clone(), changes: node.identity.changes(), pause: SHORTEST_PAUSE }
+        Pace {
+            node: node.clone(),
+            replica: replica.clone(),
+            changes: node.identity.changes(),
+            pause: SHORTEST_PAUSE,
+            rest: LONGEST_PAUSE,
+        }
     }
 
     /// Waits for the next turn, and returns whether leadership was interrupted since the last.
     async fn turn(&mut self, last: Result<bool, Refusal>) -> bool {
-        self.pause = if last == Ok(true) { LONGEST_PAUSE } else { self.pause.mul_f32(1.2).min(LONGEST_PAUSE) };
+        self.pause = if last == Ok(true) { self.rest } else { self.pause.mul_f32(1.2).min(LONGEST_PAUSE) };
         if timeout(self.pause, self.changes.changed()).await.is_ok() {
             self.pause = SHORTEST_PAUSE;
         }
@@ -51,7 +60,7 @@ pub fn start(node: &Arc<Node>, replica: &Arc<Replica>) {
     replica.spawn(count_elections(replica.clone()));
     replica.spawn(tend(Pace::new(node, replica)));
     if replica.machine().map.is_some() || node.identity.map().is_some_and(|map| map.directory == replica.group) {
-        replica.spawn(direct(Pace::new(node, replica)));
+        replica.spawn(direct(Pace { rest: DIRECTORY_REST, ..Pace::new(node, replica) }));
     } else {
         replica.spawn(give(Pace::new(node, replica)));
         replica.spawn(sweep(Pace::new(node, replica)));

@@ -126,7 +126,7 @@ impl Node {
                 return Err(Error::Refused(match survey.silent().next() {
                     Some(_) => format!(
                         "waiting for a majority: {} not answering; start what is stopped, name a member that \
-                         moved with --join, or run `evict ID --force` for a server that is gone for good",
+                         moved with --join, or, only if a server and its disk are gone for good, run `evict ID --force`",
                         servers_are(survey.silent())
                     ),
                     None => "the arc is still being read from disk; requests will be answered when that is done".into(),

@@ -54,7 +54,7 @@ impl Piece {
     pub fn weight(&self) -> usize {
         OVERHEAD_BYTES
             + match &self.content {
-                Content::Pages(pages) => pages.iter().map(Page::bytes).sum(),
+                Content::Pages(pages) => pages.iter().map(Page::used_bytes).sum(),
                 Content::Receipts(receipts) => receipts.iter().map(|(_, receipt)| receipt.weight()).sum(),
                 Content::End { .. } => 0,
                 Content::Leases(leases) => leases.iter().map(|(prefix, _)| lease_weight(prefix)).sum(),

@@ -5,11 +5,13 @@ use std::fmt;
 use std::hint::black_box;
 use std::sync::Arc;
 
+use namering_common::codec::{self, Garbage};
 use namering_common::map::RingMap;
 use namering_common::message::{Batch, BatchResult, Refusal};
 use namering_common::op::Op;
 use namering_common::position::{POSITIONS, Position};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::hand_off::HandOff;
 use super::shelf::Shelf;
@@ -17,6 +19,8 @@ use super::step::Moment;
 
 /// Bounds the time that one log entry takes to apply.
 const EXPIRIES_PER_SWEEP: usize = 2000;
+/// Few enough to stay in the processor's cache from being decoded to being run.
+const BATCHES_AT_ONCE: usize = 32;
 const COMPACTED_BYTES_AT_ONCE: usize = 2 << 20;
 /// Once the watched changes of a group take this much, a busy position keeps only its share of as much again.
 const HISTORY_BYTES: usize = 32 << 20;
@@ -26,7 +30,7 @@ pub enum Command {
     Run {
         time_ms: u64,
         memory_full: bool,
-        batches: Vec<Batch>,
+        batches: Packed,
     },
     /// Removes what has expired.
     Sweep {
@@ -42,6 +46,18 @@ pub enum Command {
         number: u64,
         step: HandOff,
     },
+}
+
+/// Batches that the leader has encoded, so that logging and sending them are only copies.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Packed(#[serde(with = "serde_bytes")] Vec<u8>);
+
+impl Packed {
+    pub fn of<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Packed {
+        let mut bytes = Vec::with_capacity(1024);
+        batches.into_iter().for_each(|batch| codec::encode_into(&mut bytes, batch));
+        Packed(bytes)
+    }
 }
 
 impl fmt::Display for Command {
@@ -65,6 +81,7 @@ pub struct Machine {
     /// Only the directory has one.
     pub map: Option<Arc<RingMap>>,
     slots: Vec<Slot>,
+    names: usize,
     bytes: usize,
     history_bytes: usize,
     /// Positions whose waiting readers should look again. Whoever applies commands empties it.
@@ -95,7 +112,7 @@ pub enum Stage {
 impl Default for Machine {
     fn default() -> Machine {
         let slots = (0..POSITIONS).map(|_| Slot::default()).collect();
-        Machine { time_ms: 0, fence: 0, map: None, slots, bytes: 0, history_bytes: 0, news: BTreeSet::new() }
+        Machine { time_ms: 0, fence: 0, map: None, slots, names: 0, bytes: 0, history_bytes: 0, news: BTreeSet::new() }
     }
 }
 
@@ -120,11 +137,12 @@ impl Machine {
     }
 
     pub fn names(&self) -> usize {
-        let present = self.slots.iter().filter(|slot| matches!(slot.stage, Stage::Held | Stage::Frozen));
-        present.map(|slot| slot.shelf.names()).sum()
+        self.names
     }
 
     pub fn recount(&mut self) {
+        let present = self.slots.iter().filter(|slot| matches!(slot.stage, Stage::Held | Stage::Frozen));
+        self.names = present.map(|slot| slot.shelf.names()).sum();
         self.bytes = self.slots.iter().map(|slot| slot.shelf.bytes()).sum();
         self.history_bytes = self.slots.iter().map(|slot| slot.shelf.history.change_bytes()).sum();
     }
@@ -155,28 +173,43 @@ impl Machine {
         Ok((!shelf.expires_between(self.time_ms, now_ms)).then_some((shelf, now_ms.max(self.time_ms))))
     }
 
-    /// Draws what `batches` will look at into the processor's cache. In these short loops the waits for
-    /// memory overlap, where running the batches would take them one after another.
-    pub fn warm(&self, batches: &[Batch]) {
-        if batches.len() < 4 {
-            return;
-        }
-        let names = batches.iter().flat_map(|batch| {
-            let table = &self.slot(batch.position).shelf.table;
-            batch.ops.iter().flat_map(Op::names).filter_map(|name| Some((table.page_of(name)?, name)))
-        });
-        let pages: Vec<_> = names.collect();
-        black_box(pages.iter().fold(0, |all, (page, _)| all ^ page.count()));
-        black_box(pages.iter().fold(0, |all, (page, name)| all ^ page.touch(name)));
+    /// Draws the records of `names` into the processor's cache. In these short loops the waits for memory
+    /// overlap, where running the operations would take them one after another.
+    pub fn warm<'a>(&self, names: impl Iterator<Item = (Position, &'a [u8])>) {
+        let pages = names.filter_map(|(position, name)| Some((self.slot(position).shelf.table.page_of(name)?, name)));
+        let pages: SmallVec<[_; 16]> = pages.collect();
+        black_box(pages.iter().fold(0, |all, (page, _)| all ^ page.touch_head()));
+        let records: SmallVec<[_; 16]> = pages.iter().filter_map(|(page, name)| page.likely_record(name)).collect();
+        black_box(
+            records.iter().fold(0, |all, bytes| all ^ bytes[0] ^ bytes[bytes.len() / 2] ^ bytes[bytes.len() - 1]),
+        );
     }
 
-    pub fn apply(&mut self, command: &Command) -> Applied {
+    pub fn warm_for(&self, batches: &[Batch]) {
+        if batches.len() >= 4 {
+            self.warm(
+                batches
+                    .iter()
+                    .flat_map(|batch| batch.ops.iter().flat_map(Op::names).map(|name| (batch.position, &name[..]))),
+            );
+        }
+    }
+
+    pub fn apply(&mut self, command: &Command) -> Result<Applied, Garbage> {
         let accepted = match command {
             Command::Run { time_ms, memory_full, batches } => {
                 self.time_ms = self.time_ms.max(*time_ms);
                 let moment = Moment { now_ms: self.time_ms, memory_full: *memory_full };
-                self.warm(batches);
-                return Applied::Ran(batches.iter().map(|batch| self.run(batch, moment)).collect());
+                let (mut batches, mut results) = (codec::decode_each(&batches.0), Vec::new());
+                let mut some = Vec::with_capacity(BATCHES_AT_ONCE);
+                loop {
+                    batches.by_ref().take(BATCHES_AT_ONCE).try_for_each(|batch| batch.map(|batch| some.push(batch)))?;
+                    if some.is_empty() {
+                        return Ok(Applied::Ran(results));
+                    }
+                    self.warm_for(&some);
+                    results.extend(some.drain(..).map(|batch| self.run(&batch, moment)));
+                }
             }
             Command::Sweep { time_ms } => {
                 self.time_ms = self.time_ms.max(*time_ms);
@@ -200,7 +233,7 @@ impl Machine {
             Command::HandOff { number, step } => self.hand_off(*number, step),
         };
         self.recount();
-        if accepted { Applied::Done } else { Applied::Outdated }
+        Ok(if accepted { Applied::Done } else { Applied::Outdated })
     }
 
     fn run(&mut self, batch: &Batch, moment: Moment) -> BatchResult {
@@ -210,6 +243,7 @@ impl Machine {
 
     fn change_shelf<T>(&mut self, position: Position, change: impl FnOnce(&mut Shelf) -> T) -> T {
         let shelf = &mut self.slots[position.index()].shelf;
+        self.names -= shelf.names();
         self.bytes -= shelf.bytes();
         self.history_bytes -= shelf.history.change_bytes();
         let result = change(shelf);
@@ -217,6 +251,7 @@ impl Machine {
             self.news.insert(position);
             shelf.history.shrink_to(HISTORY_BYTES.saturating_sub(self.history_bytes).max(HISTORY_BYTES / POSITIONS));
         }
+        self.names += shelf.names();
         self.bytes += shelf.bytes();
         self.history_bytes += shelf.history.change_bytes();
         result

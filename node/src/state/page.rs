@@ -1,9 +1,12 @@
 //! A sorted run of names, packed into one allocation that snapshots share.
 //!
 //! ```text
-//! page:   count u8 | a hash byte for each record | a u16 start for each record | records
+//! page:   count u8 | bytes of records u32 | a slot for each record | room | records
+//! slot:   a hash of the name u8 | bytes from the record's end to the page's end u16
 //! record: name length u16, top bit set if it expires | revision u64 | [deadline u64] | name | value
 //! ```
+//! Nearly all pages of small records have one of two sizes: one for those with room to grow, and one for those that
+//! were packed full. So the allocator reuses freed pages, and gets whole blocks back when a table is repacked.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -13,9 +16,15 @@ use namering_common::limits::MAX_NAME_BYTES;
 use namering_common::op::Revision;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// 4 KiB with its reference counts. Only a page with one record is larger.
-const PAGE_BYTES: usize = 4096 - 16;
-const MAX_RECORDS: usize = 64;
+use super::name::Name;
+
+/// 3.5 KiB with its reference counts. At 4 KiB, the heads of all pages would compete for a few cache lines.
+/// Only a page with one record is larger.
+const FULL_PAGE_BYTES: usize = 3584 - 16;
+const ROOMY_PAGE_BYTES: usize = 3072 - 16;
+const MAX_RECORDS: usize = 128;
+const HEAD_BYTES: usize = 5;
+const SLOT_BYTES: usize = 3;
 const EXPIRES: u16 = 1 << 15;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,31 +75,43 @@ fn tag(name: &[u8]) -> u8 {
     (mix(mix(hash, last), 0) >> 21) as u8
 }
 
-struct Builder<'a> {
-    out: &'a mut [u8],
-    count: usize,
-    index: usize,
-    start: usize,
+type Slot = [u8; SLOT_BYTES];
+
+fn slot(tag: u8, bytes_after: usize) -> Slot {
+    let [low, high] = (bytes_after as u16).to_le_bytes();
+    [tag, low, high]
 }
 
-impl Builder<'_> {
-    fn list(&mut self, tag: u8, start: usize) {
-        self.out[1 + self.index] = tag;
-        self.out[1 + self.count + 2 * self.index..][..2].copy_from_slice(&(start as u16).to_le_bytes());
-        self.index += 1;
-    }
+fn bytes_after([_, low, high]: Slot) -> usize {
+    u16::from_le_bytes([low, high]).into()
+}
 
-    fn add(&mut self, record: &Record) {
-        self.list(tag(record.name), self.start);
-        record.write(&mut self.out[self.start..]);
-        self.start += record.size();
-    }
+fn write_head(page: &mut [u8], count: usize, record_bytes: usize) {
+    page[0] = count as u8;
+    page[1..HEAD_BYTES].copy_from_slice(&(record_bytes as u32).to_le_bytes());
+}
 
-    fn copy(&mut self, from: &Page, indexes: Range<usize>) {
-        let extent = from.extent(&indexes);
-        indexes.for_each(|index| self.list(from.0[1 + index], self.start + from.start(index) - extent.start));
-        self.out[self.start..][..extent.len()].copy_from_slice(&from.0[extent.clone()]);
-        self.start += extent.len();
+fn slots_end(count: usize) -> usize {
+    HEAD_BYTES + SLOT_BYTES * count
+}
+
+fn fits(count: usize, record_bytes: usize, size: usize) -> bool {
+    count <= 1 || (count <= MAX_RECORDS && slots_end(count) + record_bytes <= size)
+}
+
+/// Room for one more such record would mostly stay empty.
+fn are_large(count: usize, record_bytes: usize) -> bool {
+    record_bytes > count * 512
+}
+
+/// The size for a new page, with room to grow.
+fn size_for(count: usize, record_bytes: usize) -> usize {
+    let used = slots_end(count) + record_bytes;
+    match used {
+        _ if are_large(count, record_bytes) => used,
+        ..=1500 => 2 * used,
+        1501..=ROOMY_PAGE_BYTES => ROOMY_PAGE_BYTES,
+        _ => FULL_PAGE_BYTES,
     }
 }
 
@@ -99,28 +120,33 @@ impl Builder<'_> {
 pub struct Page(Arc<[u8]>);
 
 impl Page {
-    /// A page with room for `count` records of `record_bytes` in all, which `fill` writes.
-    fn build(count: usize, record_bytes: usize, fill: impl FnOnce(&mut Builder)) -> Page {
-        let mut page: Arc<[u8]> = std::iter::repeat_n(0, 1 + 3 * count + record_bytes).collect();
-        let out = Arc::make_mut(&mut page);
-        out[0] = count as u8;
-        fill(&mut Builder { out, count, index: 0, start: 1 + 3 * count });
-        Page(page)
+    fn build(size: usize, fill: impl FnOnce(&mut [u8])) -> Page {
+        let mut page = vec![0; size];
+        fill(&mut page);
+        Page(page.into())
     }
 
-    fn fits(count: usize, record_bytes: usize) -> bool {
-        count <= 1 || (count <= MAX_RECORDS && 1 + 3 * count + record_bytes <= PAGE_BYTES)
+    fn of(records: &[Record]) -> Page {
+        let mut bytes_left = records.iter().map(Record::size).sum();
+        Page::build(size_for(records.len(), bytes_left), |page| {
+            write_head(page, records.len(), bytes_left);
+            for (index, record) in records.iter().enumerate() {
+                let start = page.len() - bytes_left;
+                record.write(&mut page[start..]);
+                bytes_left -= record.size();
+                page[slots_end(index)..][..SLOT_BYTES].copy_from_slice(&slot(tag(record.name), bytes_left));
+            }
+        })
     }
 
-    /// Packs sorted `records` into as many pages as they need, leaving room in each to grow.
+    /// Packs sorted `records` into as many pages as they need, halving them until they fit.
     pub fn pack(records: &[Record], emit: &mut impl FnMut(Page)) {
-        let bytes = records.iter().map(Record::size).sum();
-        if !Page::fits(records.len(), bytes) {
+        if !fits(records.len(), records.iter().map(Record::size).sum(), ROOMY_PAGE_BYTES) {
             let (low, high) = records.split_at(records.len() / 2);
             Page::pack(low, emit);
             Page::pack(high, emit);
         } else if !records.is_empty() {
-            emit(Page::build(records.len(), bytes, |page| records.iter().for_each(|record| page.add(record))));
+            emit(Page::of(records));
         }
     }
 
@@ -128,68 +154,98 @@ impl Page {
     pub fn pack_full<'a>(records: impl Iterator<Item = Record<'a>>, emit: &mut impl FnMut(Page)) {
         let (mut run, mut bytes) = (Vec::new(), 0);
         for record in records {
-            if !Page::fits(run.len() + 1, bytes + record.size()) {
-                Page::pack(&run, emit);
+            if !fits(run.len() + 1, bytes + record.size(), FULL_PAGE_BYTES) {
+                emit(Page::of(&run));
                 run.clear();
                 bytes = 0;
             }
             bytes += record.size();
             run.push(record);
         }
-        Page::pack(&run, emit);
+        if !run.is_empty() {
+            emit(Page::of(&run));
+        }
     }
 
-    /// A copy with `record` in place of those at `replaced`, or `None` if that is not one page.
-    pub fn splice(&self, replaced: Range<usize>, record: Option<&Record>) -> Option<Page> {
-        let (before, after) = (0..replaced.start, replaced.end..self.count());
-        let count = before.len() + after.len() + usize::from(record.is_some());
-        let bytes = self.extent(&before).len() + self.extent(&after).len() + record.map_or(0, Record::size);
-        (count > 0 && Page::fits(count, bytes)).then(|| {
-            Page::build(count, bytes, |page| {
-                page.copy(self, before);
-                record.inspect(|record| page.add(record));
-                page.copy(self, after);
-            })
-        })
+    /// Puts `record` in place of those at `replaced`. False if the page would be too full or too empty.
+    pub fn splice(&mut self, replaced: Range<usize>, record: Option<&Record>) -> bool {
+        let (old_count, first) = (self.count(), self.start(0));
+        let (start, end) = (self.start(replaced.start), self.start(replaced.end));
+        let (count, new_bytes) = (old_count - replaced.len() + record.iter().len(), record.map_or(0, Record::size));
+        let (size, record_bytes) = (self.0.len(), self.record_bytes() - (end - start) + new_bytes);
+        let used = slots_end(count) + record_bytes;
+        let least = if are_large(count, record_bytes) { size / 8 * 7 } else { size / 5 * 2 };
+        if count == 0 || !fits(count, record_bytes, FULL_PAGE_BYTES) || !(least..=size).contains(&used) {
+            return false;
+        }
+        let page = Arc::make_mut(&mut self.0);
+        let later_slots = slots_end(replaced.end)..slots_end(old_count);
+        if count != old_count {
+            page.copy_within(later_slots, slots_end(replaced.start + record.iter().len()));
+        }
+        if new_bytes != end - start {
+            page.copy_within(first..start, size - record_bytes);
+            for earlier in page[HEAD_BYTES..slots_end(replaced.start)].as_chunks_mut().0 {
+                *earlier = slot(earlier[0], bytes_after(*earlier) + new_bytes - (end - start));
+            }
+            write_head(page, count, record_bytes);
+        }
+        if let Some(record) = record {
+            record.write(&mut page[end - new_bytes..end]);
+            page[slots_end(replaced.start)..][..SLOT_BYTES].copy_from_slice(&slot(tag(record.name), size - end));
+        }
+        true
     }
 
     /// The indexes of the records called `name`: one, or none at the place where it belongs.
     pub fn place_of(&self, name: &[u8]) -> Range<usize> {
+        if let Some((index, _)) = self.find(name) {
+            return index..index + 1;
+        }
         let (mut low, mut high) = (0, self.count());
         while low < high {
             let middle = (low + high) / 2;
-            match self.record(middle).name.cmp(name) {
+            match Name::of(self.record(middle).name).cmp(Name::of(name)) {
                 Ordering::Less => low = middle + 1,
-                Ordering::Equal => return middle..middle + 1,
-                Ordering::Greater => high = middle,
+                _ => high = middle,
             }
         }
         low..low
     }
 
+    #[inline]
     pub fn count(&self) -> usize {
         self.0[0].into()
     }
 
-    pub fn bytes(&self) -> usize {
+    #[inline]
+    fn record_bytes(&self) -> usize {
+        u32::from_le_bytes([self.0[1], self.0[2], self.0[3], self.0[4]]) as usize
+    }
+
+    /// What is stored and sent, which leaves out the room.
+    pub fn used_bytes(&self) -> usize {
+        slots_end(self.count()) + self.record_bytes()
+    }
+
+    pub fn held_bytes(&self) -> usize {
         self.0.len()
+    }
+
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        self.0[HEAD_BYTES..slots_end(self.count())].as_chunks().0
     }
 
     /// Where the record at `index` starts, or the end of the page.
     #[inline]
     fn start(&self, index: usize) -> usize {
-        let starts = self.0[1 + self.count()..1 + 3 * self.count()].as_chunks().0;
-        starts.get(index).map_or(self.0.len(), |bytes| u16::from_le_bytes(*bytes).into())
-    }
-
-    #[inline]
-    fn extent(&self, indexes: &Range<usize>) -> Range<usize> {
-        self.start(indexes.start)..self.start(indexes.end)
+        self.0.len() - index.checked_sub(1).map_or_else(|| self.record_bytes(), |last| bytes_after(self.slots()[last]))
     }
 
     #[inline]
     fn span(&self, index: usize) -> Range<usize> {
-        self.extent(&(index..index + 1))
+        self.start(index)..self.start(index + 1)
     }
 
     #[inline]
@@ -201,45 +257,60 @@ impl Page {
         (0..self.count()).map(|index| self.record(index))
     }
 
+    #[inline]
+    fn candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> {
+        let wanted = tag(name);
+        self.slots().iter().enumerate().filter(move |(_, slot)| slot[0] == wanted).map(|(index, _)| index)
+    }
+
     pub fn find(&self, name: &[u8]) -> Option<(usize, Record<'_>)> {
-        let wanted = tag(name);
-        let candidates = self.0[1..=self.count()].iter().enumerate().filter(|&(_, &tag)| tag == wanted);
-        candidates.map(|(index, _)| (index, self.record(index))).find(|(_, record)| record.name == name)
+        self.candidates(name).map(|index| (index, self.record(index))).find(|(_, record)| record.name == name)
     }
 
-    /// Reads the ends of the record that probably has `name`, and decides nothing by them.
-    pub fn touch(&self, name: &[u8]) -> u8 {
-        let wanted = tag(name);
-        let span = self.0[1..=self.count()].iter().position(|&tag| tag == wanted).map(|index| self.span(index));
-        span.map_or(0, |span| self.0[span.start] ^ self.0[span.end - 1])
+    /// Reads the head, and decides nothing by it.
+    pub fn touch_head(&self) -> u8 {
+        self.0[0] ^ self.0.get(64).unwrap_or(&0)
     }
 
-    /// Replaces the record of the same name at `index`, if the new one is the same size.
-    pub fn overwrite(&mut self, index: usize, record: &Record) -> bool {
-        let span = self.span(index);
-        let fits = span.len() == record.size();
-        if fits {
-            record.write(&mut Arc::make_mut(&mut self.0)[span]);
-        }
-        fits
+    /// The bytes of the record that probably has `name`.
+    pub fn likely_record(&self, name: &[u8]) -> Option<&[u8]> {
+        self.candidates(name).next().map(|index| &self.0[self.span(index)])
     }
 
     fn is_sound(&self) -> bool {
-        let record = |index| self.0.get(self.span(index)).and_then(Record::parse);
-        self.0.first().is_some_and(|&count| count > 0 && self.0.len() > 3 * usize::from(count))
-            && (0..self.count()).all(|index| record(index).is_some_and(|record| record.name.len() <= MAX_NAME_BYTES))
+        let ends = self.slots().iter().map(|&slot| bytes_after(slot));
+        let is_record =
+            |index| Record::parse(&self.0[self.span(index)]).is_some_and(|it| it.name.len() <= MAX_NAME_BYTES);
+        [self.record_bytes()].into_iter().chain(ends).is_sorted_by(|earlier, later| earlier > later)
+            && self.slots().last().is_some_and(|&last| bytes_after(last) == 0)
+            && (0..self.count()).all(is_record)
+    }
+
+    fn from_parts(slots: &[u8], records: &[u8]) -> Option<Page> {
+        let count = slots.len() / SLOT_BYTES;
+        let build = || {
+            Page::build(size_for(count, records.len()), |page| {
+                write_head(page, count, records.len());
+                page[HEAD_BYTES..slots_end(count)].copy_from_slice(slots);
+                let start = page.len() - records.len();
+                page[start..].copy_from_slice(records);
+            })
+        };
+        (slots.len().is_multiple_of(SLOT_BYTES) && fits(count, records.len(), FULL_PAGE_BYTES))
+            .then(build)
+            .filter(Page::is_sound)
     }
 }
 
 impl Serialize for Page {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
+        [self.slots().as_flattened(), &self.0[self.start(0)..]].map(serde_bytes::Bytes::new).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Page {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Page, D::Error> {
-        let page = Page(<&[u8]>::deserialize(deserializer)?.into());
-        page.is_sound().then_some(page).ok_or_else(|| serde::de::Error::custom("a malformed page"))
+        let [slots, records] = <[&[u8]; 2]>::deserialize(deserializer)?;
+        Page::from_parts(slots, records).ok_or_else(|| serde::de::Error::custom("a malformed page"))
     }
 }

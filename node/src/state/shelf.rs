@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use namering_common::codec;
 use namering_common::limits::{CHUNK_BYTES, MAX_OP_BYTES};
-use namering_common::message::{Batch, BatchResult, Refusal};
+use namering_common::message::{Batch, BatchResult, Refusal, Ticket};
 use namering_common::op::{Action, Condition, OVERHEAD_BYTES, Op, Rejection, Reply, Revision, Step};
 use namering_common::topic::TopicOp;
 use namering_common::watch::{self, ChangeKind};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use super::image::{Content, chunks};
-use super::page::Record;
+use super::page::{Page, Record};
 use super::step::{Change, Moment, decide, describe, holds, kind_of};
 use super::table::Table;
 use super::topics::Topics;
@@ -185,13 +185,22 @@ impl Shelf {
             _ => {}
         }
         let replies = answer_some(&batch.ops, |op| self.run_one(op, moment));
-        let last = self.receipts.get_mut(&ticket.client).filter(|last| last.replies.len() <= REUSED_RECEIPT_BYTES);
-        let mut encoded = last.map(|last| std::mem::take(&mut last.replies)).unwrap_or_default();
-        self.extra_bytes -= encoded.len();
-        encoded.clear();
-        codec::encode_into(&mut encoded, &replies);
-        let receipt = Receipt { sequence: ticket.sequence, deadline_ms: ticket.deadline_ms, replies: encoded };
-        self.keep_receipt(ticket.client, receipt);
+        let Ticket { client, sequence, deadline_ms } = ticket;
+        match self.receipts.get_mut(&client) {
+            // A client's deadlines never fall, so `receipts_due_ms` still holds.
+            Some(last) if last.replies.len() <= REUSED_RECEIPT_BYTES && last.deadline_ms <= deadline_ms => {
+                self.extra_bytes -= last.replies.len();
+                (last.sequence, last.deadline_ms) = (sequence, deadline_ms);
+                last.replies.clear();
+                codec::encode_into(&mut last.replies, &replies);
+                self.extra_bytes += last.replies.len();
+            }
+            _ => {
+                let mut receipt = Receipt { sequence, deadline_ms, replies: Vec::new() };
+                codec::encode_into(&mut receipt.replies, &replies);
+                self.keep_receipt(client, receipt);
+            }
+        }
         Ok(replies)
     }
 
@@ -313,7 +322,7 @@ impl Shelf {
 
     /// The shelf in bounded parts. Pages are shared, not copied.
     pub fn contents(&self) -> impl Iterator<Item = Content> {
-        let pages = chunks(self.table.pages().cloned(), |page| page.bytes()).map(Content::Pages);
+        let pages = chunks(self.table.pages().cloned(), Page::used_bytes).map(Content::Pages);
         let receipts = self.receipts.iter().map(|(&client, receipt)| (client, receipt.clone()));
         let receipts = chunks(receipts, |(_, receipt)| receipt.weight()).map(Content::Receipts);
         let feeds = self.history.contents().chain(self.topics.contents());

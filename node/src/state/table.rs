@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use smallvec::SmallVec;
-
+use super::name::{Name, OwnedName};
 use super::page::{Page, Record};
 
 /// The index entry and allocation header of a page.
@@ -15,10 +14,10 @@ const LARGEST_COMPACTED_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub struct Table {
     /// Each page under the first name in it.
-    pages: BTreeMap<SmallVec<[u8; 24]>, Page>,
+    pages: BTreeMap<OwnedName, Page>,
     names: usize,
     bytes: usize,
-    /// Pages that were made or changed size since the last compaction.
+    /// The names that were removed, shortened or packed loosely since the last compaction.
     reshapes: usize,
 }
 
@@ -36,7 +35,7 @@ impl Table {
     }
 
     pub fn page_of(&self, name: &[u8]) -> Option<&Page> {
-        self.pages.range::<[u8], _>((Unbounded, Included(name))).next_back().map(|(_, page)| page)
+        self.pages.range::<Name, _>((Unbounded, Included(Name::of(name)))).next_back().map(|(_, page)| page)
     }
 
     pub fn get(&self, name: &[u8]) -> Option<Record<'_>> {
@@ -45,7 +44,7 @@ impl Table {
 
     /// The records from `first` onwards.
     pub fn from<'a>(&'a self, first: &'a [u8]) -> impl Iterator<Item = Record<'a>> {
-        let later = self.pages.range::<[u8], _>((Excluded(first), Unbounded)).map(|(_, page)| page);
+        let later = self.pages.range::<Name, _>((Excluded(Name::of(first)), Unbounded)).map(|(_, page)| page);
         self.page_of(first)
             .into_iter()
             .chain(later)
@@ -62,59 +61,59 @@ impl Table {
     }
 
     fn change(&mut self, name: &[u8], record: Option<Record>) {
-        let page = match self.pages.range_mut::<[u8], _>((Unbounded, Included(name))).next_back() {
+        let page = match self.pages.range_mut::<Name, _>((Unbounded, Included(Name::of(name)))).next_back() {
             Some((_, page)) => Some(page),
             None => self.pages.values_mut().next(),
         };
         let Some(page) = page else { return Page::pack(record.as_slice(), &mut |page| self.add_page(page)) };
-        if let Some((record, (index, _))) = record.zip(page.find(name))
-            && page.overwrite(index, &record)
-        {
-            return;
-        }
-        self.reshapes += 1;
-        let (place, old) = (page.place_of(name), page.clone());
-        self.names -= old.count();
-        self.bytes -= old.bytes();
+        let place = page.place_of(name);
         // A page that keeps its first name keeps its place in the index.
-        if place.start > 0
-            && let Some(new) = old.splice(place.clone(), record.as_ref())
-        {
-            self.names += new.count();
-            self.bytes += new.bytes();
-            *page = new;
+        let keeps_first = place.start > 0 || (record.is_some() && !place.is_empty());
+        let used_bytes = page.used_bytes();
+        self.names -= page.count();
+        if keeps_first && page.splice(place.clone(), record.as_ref()) {
+            self.names += page.count();
+            self.reshapes += usize::from(page.used_bytes() < used_bytes);
             return;
         }
-        self.pages.remove(old.record(0).name);
-        let records: Vec<_> =
-            old.records().take(place.start).chain(record).chain(old.records().skip(place.end)).collect();
-        Page::pack(&records, &mut |page| self.add_page(page));
+        let old = page.clone();
+        self.bytes -= old.held_bytes();
+        self.pages.remove(Name::of(old.record(0).name));
+        let records = old.records().take(place.start).chain(record).chain(old.records().skip(place.end));
+        // Names often come in rising order, and then a half-full page would stay so.
+        if place.start == old.count() && self.pages.last_key_value().is_none_or(|(last, _)| *last < OwnedName::of(name))
+        {
+            Page::pack_full(records, &mut |page| self.add_page(page));
+        } else {
+            Page::pack(&records.collect::<Vec<_>>(), &mut |page| self.add_page(page));
+        }
     }
 
-    /// Whether changes have left the pages of uneven sizes, which wastes about a third of their memory.
+    /// Whether changes may have left many pages partly empty.
     pub fn is_ragged(&self) -> bool {
-        self.reshapes > self.names / 16 && self.pages.len() > 1 && self.bytes <= LARGEST_COMPACTED_BYTES
+        self.reshapes > self.names / 8 && self.pages.len() > 1 && self.bytes <= LARGEST_COMPACTED_BYTES
     }
 
     pub fn compact(&mut self) {
         let mut pages = Vec::new();
         Page::pack_full(self.pages().flat_map(Page::records), &mut |page| pages.push(page));
-        self.bytes = pages.iter().map(Page::bytes).sum();
-        self.pages = pages.into_iter().map(|page| (SmallVec::from_slice(page.record(0).name), page)).collect();
+        self.bytes = pages.iter().map(Page::held_bytes).sum();
+        self.pages = pages.into_iter().map(|page| (OwnedName::of(page.record(0).name), page)).collect();
         self.reshapes = 0;
     }
 
     /// Adds a page whose names overlap no other's.
     pub fn add_page(&mut self, page: Page) {
         self.names += page.count();
-        self.bytes += page.bytes();
-        self.reshapes += 1;
-        self.pages.insert(SmallVec::from_slice(page.record(0).name), page);
+        self.bytes += page.held_bytes();
+        self.reshapes += usize::from(page.used_bytes() < page.held_bytes() * 7 / 8) * page.count();
+        self.pages.insert(OwnedName::of(page.record(0).name), page);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use namering_common::codec;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
@@ -125,7 +124,7 @@ mod tests {
 
         #[test]
         fn a_table_behaves_as_an_ordered_map(
-            edits in prop::collection::vec(("[a-e]{0,4}", prop::option::weighted(0.7, prop_oneof![8 => 0..3usize, 4 => 90..110usize, 1 => 3000..70_000usize])), 0..600),
+            edits in prop::collection::vec(("(longer than a word )?[a-e]{0,4}", prop::option::weighted(0.7, prop_oneof![8 => 0..3usize, 4 => 90..110usize, 1 => 3000..70_000usize])), 0..600),
             first in "[a-e]{0,3}",
         ) {
             let (mut table, mut model) = (Table::default(), BTreeMap::new());
@@ -145,13 +144,16 @@ mod tests {
                     }
                 }
             }
+            let mut stored = Vec::new();
+            codec::encode_into(&mut stored, &table.pages().collect::<Vec<_>>());
+            prop_assert!(codec::decode::<Vec<Page>>(&stored).unwrap().iter().flat_map(Page::records).eq(table.from(b"")));
             let expected = |name| model.get(name).map(|&(ref value, revision, deadline_ms)| Record { name, value, revision, deadline_ms });
             for (name, _) in &edits {
                 prop_assert_eq!(table.get(name.as_bytes()), expected(name.as_bytes()));
             }
             prop_assert!(table.from(first.as_bytes()).eq(model.range(first.as_bytes()..).filter_map(|(name, _)| expected(name))));
             prop_assert_eq!(table.names(), model.len());
-            prop_assert_eq!(table.bytes(), table.pages().map(|page| page.bytes() + PAGE_OVERHEAD_BYTES).sum::<usize>());
+            prop_assert_eq!(table.bytes(), table.pages().map(|page| page.held_bytes() + PAGE_OVERHEAD_BYTES).sum::<usize>());
         }
     }
 }

@@ -62,6 +62,14 @@ impl Index {
         self.end() - self.places.len() as u64
     }
 
+    /// About how much has been recorded since the entry at `index`.
+    pub fn bytes_after(&self, index: u64) -> u64 {
+        let start_of = |place: &Place| u64::from(place.segment) * SEGMENT_BYTES + u64::from(place.offset);
+        let next = self.places.get((index + 1).saturating_sub(self.start()) as usize);
+        let ends = next.zip(self.places.back());
+        ends.map_or(0, |(next, last)| (start_of(last) + u64::from(last.bytes)).saturating_sub(start_of(next)))
+    }
+
     fn note(&mut self, record: Record, place: Place) {
         self.written_bytes += u64::from(place.bytes);
         match record {

@@ -11,18 +11,19 @@ use std::fmt::Display;
 use std::io;
 
 use bytes::{Buf, BufMut};
-use namering_common::codec::{self, STORED_FORMAT};
+use namering_common::codec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::disk::{self, Disk, File};
 
 const MAGIC: &[u8; 8] = b"namering";
+const FORMAT_VERSION: u32 = 1;
 pub const HEADER_BYTES: u64 = 25;
 const PREFIX_BYTES: usize = 12;
 const SECTOR_BYTES: u64 = 512;
 /// A large file is synced as it grows, so that the log's syncs never queue behind all of it.
-const SYNC_EVERY_BYTES: u64 = 4 << 20;
+const SYNC_EVERY_BYTES: u64 = 1 << 20;
 
 pub fn damaged(name: &str, cause: impl Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("the file `{name}` is damaged: {cause}"))
@@ -38,7 +39,7 @@ pub struct Header {
 impl Header {
     pub fn write(self, file: &dyn File) -> io::Result<()> {
         let mut bytes = MAGIC.to_vec();
-        bytes.put_u32_le(STORED_FORMAT);
+        bytes.put_u32_le(FORMAT_VERSION);
         bytes.put_u64_le(self.synced_bytes);
         bytes.put_u8(self.sealed.into());
         bytes.put_u32_le(crc32fast::hash(&bytes));
@@ -55,9 +56,9 @@ impl Header {
         let fields = fields.strip_prefix(MAGIC).filter(|_| checksum.get_u32_le() == crc32fast::hash(fields));
         let mut fields = fields.ok_or_else(|| damaged(name, "its header is wrong"))?;
         match fields.get_u32_le() {
-            STORED_FORMAT => Ok(Header { synced_bytes: fields.get_u64_le(), sealed: fields.get_u8() != 0 }),
+            FORMAT_VERSION => Ok(Header { synced_bytes: fields.get_u64_le(), sealed: fields.get_u8() != 0 }),
             other => Err(io::Error::other(format!(
-                "the file `{name}` has format {other}, and this release reads format {STORED_FORMAT}; use a newer release"
+                "the file `{name}` has format {other}, and this release reads format {FORMAT_VERSION}; use a newer release"
             ))),
         }
     }

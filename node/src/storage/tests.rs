@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::log::{Log, Record};
 use super::{segment, snapshot};
 use crate::raft::{Entry, LogId, Seat, founding_meta};
-use crate::state::{Command, Machine, Stage};
+use crate::state::{Command, Machine, Packed, Stage};
 use crate::{Disk, StateFolder};
 
 const REPLICA: u64 = 7;
@@ -52,7 +52,7 @@ impl Bench {
         let entry = |index| {
             let ops = vec![Op::Step(Step::new("0", Action::Put(vec![b'v'; value_bytes].into(), Expiry::Never)))];
             let batches = vec![Batch { position: Position::BOOTSTRAP, ticket: None, ops }];
-            let command = Command::Run { time_ms: 1, memory_full: false, batches };
+            let command = Command::Run { time_ms: 1, memory_full: false, batches: Packed::of(&batches) };
             Record::Entry(Entry { log_id: log_id(index), payload: EntryPayload::Normal(Arc::new(command)) })
         };
         self.record(indexes.map(entry)).await;

@@ -1,6 +1,6 @@
 //! Exits and evictions while other servers are down too.
 
-use namering_testing::{Lab, Program, wait_until};
+use namering_testing::{Lab, Program, Signal, wait_for, wait_until};
 
 use crate::witness::load;
 
@@ -59,10 +59,22 @@ fn stalled_exit(lab: &Lab) -> [Program; 2] {
     // An exit is admitted only while the stayer answers, so it must take long enough to be interrupted.
     load(lab, &mut bootstrap, 8000, 2000);
     lab.wait_until_healthy(&THREE);
-    leaver.send("exit");
-    wait_until("the exit to start", || !bootstrap.ok("ring")["hand_off"].is_null());
-    drop(stayer);
-    let refused = leaver.reply();
+    let refused = wait_for("an exit that is interrupted", || {
+        leaver.send("exit");
+        wait_until("the exit to start", || {
+            let ring = bootstrap.ok("ring");
+            !ring["hand_off"].is_null() || ring["servers"][2].is_null()
+        });
+        stayer.signal(Signal::SIGSTOP);
+        let reply = leaver.reply();
+        if reply["ok"] == false {
+            return Some(reply);
+        }
+        stayer.signal(Signal::SIGCONT);
+        leaver.ok("enter");
+        lab.wait_until_healthy(&THREE);
+        None
+    });
     assert!(refused["error"].as_str().is_some_and(|error| error.contains("server 300 is down")), "{refused}");
     assert_eq!(refused["applied"], "unknown");
     [bootstrap, leaver]

@@ -52,3 +52,16 @@ fn a_close_down_that_would_not_fit_is_refused() {
     bootstrap.refuses("exit", "would not fit");
     lab.wait_until_healthy(&[0, 700, 701, 702]);
 }
+
+#[test]
+fn deleting_small_names_makes_room_although_inserts_keep_being_tried() {
+    let lab = Lab::default();
+    let mut bootstrap = lab.member(0, &["--max-memory", "1MiB"]);
+    let (value, mut count) = ("v".repeat(400), 0);
+    while bootstrap.ask(&format!("insert {{one}}{count:05} {value}"))["ok"] == true {
+        count += 1;
+    }
+    let deletes: Vec<_> = (0..count).step_by(2).map(|number| format!("delete {{one}}{number:05}")).collect();
+    bootstrap.ok(&format!("batch {}", deletes.join("; ")));
+    wait_until("inserts to work again", || bootstrap.ask("insert 902 small")["ok"] == true);
+}

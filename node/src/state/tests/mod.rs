@@ -12,7 +12,7 @@ use namering_common::position::{Position, Range};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Applied, Command, HandOff, Image, Machine, Piece, chunks};
+use super::{Applied, Command, HandOff, Image, Machine, Packed, Piece, chunks};
 
 /// Every name in these tests has this tag.
 fn home() -> Position {
@@ -41,7 +41,7 @@ struct Group {
 impl Group {
     fn new() -> Group {
         let mut machine = Machine::default();
-        machine.apply(&Command::HandOff { number: 1, step: HandOff::Claim(Range::WHOLE) });
+        machine.apply(&Command::HandOff { number: 1, step: HandOff::Claim(Range::WHOLE) }).unwrap();
         Group { machine, now_ms: 1000, memory_full: false, tickets: 0, hand_offs: 1 }
     }
 
@@ -50,8 +50,9 @@ impl Group {
             Some(Ticket { client: 1, sequence: self.tickets, deadline_ms: self.machine.time_ms.max(self.now_ms) });
         self.tickets += 1;
         let batches = vec![Batch { position, ticket, ops: vec![op] }];
-        let command = Command::Run { time_ms: self.now_ms, memory_full: self.memory_full, batches };
-        let Applied::Ran(mut results) = self.machine.apply(&command) else { panic!("a batch has a result") };
+        let command =
+            Command::Run { time_ms: self.now_ms, memory_full: self.memory_full, batches: Packed::of(&batches) };
+        let Applied::Ran(mut results) = self.machine.apply(&command).unwrap() else { panic!("a batch has a result") };
         results.remove(0).unwrap().remove(0)
     }
 
@@ -78,7 +79,7 @@ impl Group {
 
     fn pass(&mut self, ms: u64) {
         self.now_ms += ms;
-        self.machine.apply(&Command::Sweep { time_ms: self.now_ms });
+        self.machine.apply(&Command::Sweep { time_ms: self.now_ms }).unwrap();
         assert!(!self.machine.needs_sweep(self.now_ms));
     }
 
@@ -94,10 +95,12 @@ impl Group {
         self.hand_offs += 1;
         let (mut taker, number, time_ms) = (Machine::default(), self.hand_offs, self.machine.time_ms);
         for pieces in chunks(self.machine.pieces(home()), Piece::weight) {
-            taker.apply(&over_the_wire(&Command::HandOff {
-                number,
-                step: HandOff::Install { attempt: 1, time_ms, pieces },
-            }));
+            taker
+                .apply(&over_the_wire(&Command::HandOff {
+                    number,
+                    step: HandOff::Install { attempt: 1, time_ms, pieces },
+                }))
+                .unwrap();
         }
         self.machine = taker;
     }

@@ -40,7 +40,7 @@ fn a_sweep_proposed_before_a_renewal_spares_the_name() {
     group.step(put("{t}a", "up", Expiry::AfterMs(100)));
     let late_sweep = Command::Sweep { time_ms: group.now_ms + 100 };
     group.step(Step::new("{t}a", Action::Expire(Expiry::AfterMs(500))));
-    group.machine.apply(&late_sweep);
+    group.machine.apply(&late_sweep).unwrap();
     assert_eq!(left_ms(&mut group, "{t}a"), Some(400));
 }
 
@@ -126,6 +126,9 @@ fn a_short_request_cannot_have_a_large_value_copied_many_times() {
     // The client sends again whatever is left unanswered.
     let ticket = Some(Ticket { client: 2, sequence: 0, deadline_ms: group.now_ms });
     let batches = vec![Batch { position: home(), ticket, ops: vec![Op::Step(renewal); 100] }];
-    let applied = group.machine.apply(&Command::Run { time_ms: group.now_ms, memory_full: false, batches });
+    let applied = group
+        .machine
+        .apply(&Command::Run { time_ms: group.now_ms, memory_full: false, batches: Packed::of(&batches) })
+        .unwrap();
     assert!(matches!(applied, Applied::Ran(results) if results[0].as_ref().unwrap().len() == 1));
 }
