@@ -18,6 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 /// The parts of a backup, for [`namering_common::files::backup`] to store.
 pub struct Backup {
     ring: Arc<Ring>,
+    /// Position 0 comes first, so the checkpoints of standing queries, which are kept there, are older than their topics.
     positions_done: u16,
     /// Who has the rest of the current position, and under which token.
     rest: Option<(ServerId, u64)>,

@@ -1,8 +1,9 @@
 //! Loading names from a file, and writing dumps and backups. All of them stream.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, BufWriter};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use namering_client::{Action, Client, Expiry, Pending, Route, Step};
@@ -33,7 +34,7 @@ pub(super) fn commands<S: Session>() -> [Command<S>; 3] {
 
 async fn load(session: &mut impl Session, call: &mut Call) -> Result<Report, Failure> {
     let path = call.args.path("FILE");
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+    if is_special(&path) {
         let cause = "this is not a plain file, which `load` needs because it reads twice";
         return Err(Failure::new(format!("{}: {cause}", path.display())));
     }
@@ -124,31 +125,43 @@ async fn back_up(session: &mut impl Session, call: &mut Call) -> Result<Report, 
 }
 
 /// A file that takes its name only once it is complete and on the disk.
-struct Draft<'a> {
-    path: &'a Path,
+struct Draft {
+    path: PathBuf,
+    folder: File,
     file: BufWriter<NamedTempFile>,
 }
 
-impl Draft<'_> {
-    fn of(path: &Path) -> Result<Draft<'_>, Failure> {
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let file = NamedTempFile::new_in(folder).map_err(|error| unwritable(path, error))?;
-        Ok(Draft { path, file: BufWriter::new(file) })
+impl Draft {
+    fn of(path: &Path) -> Result<Draft, Failure> {
+        if is_special(path) {
+            return Err(Failure::new(format!("{}: this is not a plain file, so it is left as it is", path.display())));
+        }
+        let open = || {
+            // A link stays, and the file that it leads to is replaced.
+            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let folder = path.parent().unwrap_or(&path);
+            Ok(Draft { folder: File::open(folder)?, file: BufWriter::new(NamedTempFile::new_in(folder)?), path })
+        };
+        open().map_err(|error| unwritable(path, error))
     }
 
     fn write(&mut self, fill: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>) -> Result<(), Failure> {
-        fill(&mut self.file).map_err(|error| unwritable(self.path, error))
+        fill(&mut self.file).map_err(|error| unwritable(&self.path, error))
     }
 
     fn finish(self) -> Result<(), Failure> {
         let persist = || {
             let file = self.file.into_inner()?;
             file.as_file().sync_all()?;
-            file.persist(self.path)?;
-            Ok(())
+            file.persist(&self.path)?;
+            self.folder.sync_all()
         };
-        persist().map_err(|error| unwritable(self.path, error))
+        persist().map_err(|error| unwritable(&self.path, error))
     }
+}
+
+fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Failure {

@@ -41,6 +41,7 @@ fn a_faulty_backup_is_refused_and_the_old_ring_stays() {
     let lab = Lab::default();
     let mut bootstrap = lab.member(0, &[]);
     bootstrap.ok("insert 400 Okra");
+    bootstrap.refuses("backup namering-state", "not a plain file");
     bootstrap.ok("backup good");
     drop(bootstrap);
     let good = std::fs::read(lab.path("good")).unwrap();
