@@ -22,16 +22,22 @@ pub struct Lab {
     /// Holding a UDP port tells the labs of every process that the TCP port of that number is spoken for.
     claims: Mutex<Vec<UdpSocket>>,
     started: AtomicUsize,
+    launcher: Vec<String>,
 }
 
 impl Default for Lab {
     fn default() -> Lab {
-        let (ports, claims, started) = Default::default();
-        Lab { folder: TempDir::new().expect("there is a temporary folder"), ports, claims, started }
+        let (ports, claims, started, launcher) = Default::default();
+        Lab { folder: TempDir::new().expect("there is a temporary folder"), ports, claims, started, launcher }
     }
 }
 
 impl Lab {
+    /// A lab that puts the words of `launcher` before each program that it runs.
+    pub fn launching_with(launcher: &str) -> Lab {
+        Lab { launcher: launcher.split_whitespace().map(String::from).collect(), ..Lab::default() }
+    }
+
     /// A file of the repository, such as a sample.
     pub fn sample(name: &str) -> String {
         binaries::workspace().join(name).display().to_string()
@@ -44,6 +50,12 @@ impl Lab {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).expect("the folder is writable");
+    }
+
+    /// The size of the state folder of server `id`.
+    pub fn disk_bytes(&self, id: u16) -> u64 {
+        let files = self.path(&format!("namering-state/{id}")).read_dir().expect("the server has started");
+        files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
     }
 
     /// A port that stays this lab's own.
@@ -73,8 +85,9 @@ impl Lab {
         let bootstrap_first = std::iter::once(self.address(0));
         let others: Vec<_> = self.ports.lock().keys().copied().filter(|&id| id != 0).collect();
         let servers: Vec<_> = bootstrap_first.chain(others.into_iter().map(|id| self.address(id))).collect();
-        let mut command = Command::new(binaries::path_of(program));
-        command.args(arguments).current_dir(&self.folder);
+        let mut words = self.launcher.iter().map(PathBuf::from).chain([binaries::path_of(program)]);
+        let mut command = Command::new(words.next().expect("there is at least the program"));
+        command.args(words).args(arguments).current_dir(&self.folder);
         command.env("NAMERING_SERVER", servers.join(",")).env("NAMERING_HISTORY", self.path("history"));
         command
     }

@@ -102,6 +102,17 @@ impl Program {
         self.child.id()
     }
 
+    /// `VmRSS` is the resident memory, and `VmHWM` its peak.
+    pub fn memory_bytes(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).expect("the program is running");
+        let line = status.lines().find(|line| line.starts_with(field));
+        line.and_then(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).expect("Linux reports it") << 10
+    }
+
+    pub fn open_files(&self) -> u64 {
+        std::fs::read_dir(format!("/proc/{}/fd", self.id())).expect("the program is running").count() as u64
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.child.id() as i32), signal).expect("the program is still there");
     }

@@ -21,8 +21,7 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    pub async fn start() -> Result<Etcd> {
-        let lab = Lab::default();
+    pub async fn start(lab: Lab) -> Result<Etcd> {
         let urls = [(); 3].map(|()| [(); 2].map(|()| format!("http://127.0.0.1:{}", lab.free_port())));
         let cluster: Vec<_> = urls.iter().enumerate().map(|(name, [_, peer])| format!("{name}={peer}")).collect();
         let mut members = Vec::new();

@@ -32,6 +32,8 @@ enum Suite {
     HandOff,
     /// Writes, reads and failover through the Rust client, beside etcd
     Registry,
+    /// The same with syncs that take a millisecond longer; needs strace
+    SlowDisk,
     /// Publishing and delivery, beside NATS JetStream
     Topics,
     /// Load, restart, enter, exit and dump
@@ -67,7 +69,8 @@ async fn main() -> Result<()> {
                 Suite::Set => resp::set(figures, &names)?,
                 Suite::Get => resp::get(figures, &names)?,
                 Suite::HandOff => resp::hand_off(figures, &names)?,
-                Suite::Registry => registry::compare(figures, &names).await?,
+                Suite::Registry => registry::compare(figures, &names, "").await?,
+                Suite::SlowDisk => registry::compare(figures, &names, registry::SLOW_DISK).await?,
                 Suite::Topics => topics::compare(figures, &names).await?,
                 Suite::Scale => scale::life_cycle(figures, &names).await?,
                 Suite::Tails => scale::tails(figures, &names).await?,

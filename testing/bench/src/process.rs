@@ -21,10 +21,3 @@ pub fn cpu_seconds(program: &Program) -> Result<f64> {
     let fields = stat.rsplit_once(')').context("no program name")?.1.split_whitespace();
     fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / 100.0)).sum()
 }
-
-/// `VmRSS` is the resident memory, and `VmHWM` its peak.
-pub fn memory_bytes(program: &Program, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", program.id()))?;
-    let line = status.lines().find(|line| line.starts_with(field)).context("no such field")?;
-    Ok(line.split_whitespace().nth(1).context("no size")?.parse::<f64>()? * 1024.0)
-}

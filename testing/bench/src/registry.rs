@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use namering_client::Client;
 use namering_load::{Load, Names};
+use namering_testing::Lab;
 
 use crate::figures::{Figures, OURS};
 use crate::ring::Ring;
@@ -50,7 +51,9 @@ async fn measure<R: Registry>(mut registry: R, figures: &mut Figures, names: &Na
     registry.fill(names).await?;
     for outstanding in [800, 1] {
         let load = Load::lasting(SPELL, outstanding);
-        let writes = load.run(async |_| registry.write(names.any(), &names.value).await).await?;
+        // Long enough for a round of snapshots.
+        let write_load = Load { duration: if outstanding > 1 { 4 * SPELL } else { SPELL }, ..load };
+        let writes = write_load.run(async |_| registry.write(names.any(), &names.value).await).await?;
         let reads = load.run(async |_| registry.read(names.any()).await).await?;
         for (kind, measured) in [("Writes", writes), ("Reads", reads)] {
             match outstanding {
@@ -68,11 +71,16 @@ async fn measure<R: Registry>(mut registry: R, figures: &mut Figures, names: &Na
     Ok(())
 }
 
-pub async fn compare(figures: &mut Figures, names: &Names) -> Result<()> {
-    let ring = Ring::start(3, &[]);
+/// Delays the return of every sync by a millisecond, and stops the program at no other call.
+pub const SLOW_DISK: &str = "strace -D -f --seccomp-bpf -o /dev/null -e trace=fsync,fdatasync \
+                             -e inject=fsync,fdatasync:delay_exit=1000";
+
+/// Each server is run by `launcher`.
+pub async fn compare(figures: &mut Figures, names: &Names, launcher: &str) -> Result<()> {
+    let ring = Ring::start_in(Lab::launching_with(launcher), 3, &[]);
     let client = ring.client().await?;
     measure(Ours(ring, client), figures, names).await?;
     #[cfg(feature = "peers")]
-    measure(crate::etcd::Etcd::start().await?, figures, names).await?;
+    measure(crate::etcd::Etcd::start(Lab::launching_with(launcher)).await?, figures, names).await?;
     Ok(())
 }

@@ -48,10 +48,10 @@ pub fn set(figures: &mut Figures, names: &Names) -> Result<()> {
 
 pub fn get(figures: &mut Figures, names: &Names) -> Result<()> {
     let mut measure = |system, lab: &Lab, port, server: &Program| {
-        let empty_bytes = process::memory_bytes(server, "VmRSS")?;
+        let empty_bytes = server.memory_bytes("VmRSS") as f64;
         fill(lab, port, names, "")?;
         std::thread::sleep(REST);
-        let bytes = process::memory_bytes(server, "VmRSS")? - empty_bytes;
+        let bytes = server.memory_bytes("VmRSS") as f64 - empty_bytes;
         figures.add("Resident bytes per name and copy", system, bytes / names.count as f64);
         for (depth, requests) in [(16, 4 * names.count), (1, names.count / 2)] {
             let before = process::cpu_seconds(server)?;

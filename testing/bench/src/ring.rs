@@ -37,9 +37,4 @@ impl Ring {
     pub fn cpu_seconds(&self) -> Result<f64> {
         self.servers.iter().map(process::cpu_seconds).sum()
     }
-
-    pub fn disk_bytes(&self, id: u16) -> Result<f64> {
-        let files = std::fs::read_dir(self.lab.path(&format!("namering-state/{id}")))?;
-        Ok(files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len() as f64)).sum())
-    }
 }

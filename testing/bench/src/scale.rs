@@ -11,7 +11,6 @@ use namering_load::{Load, Measurement, Names};
 use namering_testing::wait_until;
 
 use crate::figures::{Figures, OURS};
-use crate::process;
 use crate::registry::SPELL;
 use crate::resp::REST;
 use crate::ring::Ring;
@@ -29,14 +28,14 @@ pub async fn life_cycle(figures: &mut Figures, names: &Names) -> Result<()> {
     };
     figures.time("load", || ringctl(&ring, &["load", "names.txt"]))?;
     std::thread::sleep(REST);
-    let resting_bytes = process::memory_bytes(&ring.servers[0], "VmRSS")?;
+    let resting_bytes = ring.servers[0].memory_bytes("VmRSS") as f64;
     figures.add("Resting memory of a server, bytes per name", OURS, resting_bytes / names.count as f64);
 
     // Enough to make every group take several snapshots.
     let (client, most_disk_bytes) = (ring.client().await?, Cell::new(0f64));
     let overwrite = async |number| {
         if number % 10_000 == 0 {
-            most_disk_bytes.set(most_disk_bytes.get().max(ring.disk_bytes(0)?));
+            most_disk_bytes.set(most_disk_bytes.get().max(ring.lab.disk_bytes(0) as f64));
         }
         anyhow::Ok(client.insert(names.any(), &names.value).await?)
     };
@@ -52,7 +51,7 @@ pub async fn life_cycle(figures: &mut Figures, names: &Names) -> Result<()> {
     figures.time("enter of a fourth server", || fourth.ok("enter"));
     figures.time("exit of that server", || fourth.ok("exit"));
     figures.time("dump", || ringctl(&ring, &["dump", "names.jsonl"]))?;
-    figures.add("Peak ÷ resting memory", OURS, process::memory_bytes(&ring.servers[0], "VmHWM")? / resting_bytes);
+    figures.add("Peak ÷ resting memory", OURS, ring.servers[0].memory_bytes("VmHWM") as f64 / resting_bytes);
 
     ring.servers.clear();
     let start = Instant::now();

@@ -6,4 +6,5 @@ mod departures;
 mod disks;
 mod identity;
 mod limits;
+mod soak;
 mod witness;
