@@ -59,7 +59,7 @@ pub struct ServerOptions {
     /// Further names by which browsers and monitors reach the HTTP port, separated by commas
     #[arg(long, value_name = "HOST", value_parser = parse_host, value_delimiter = ',', requires = "http_port")]
     pub(crate) http_host: Vec<String>,
-    /// Refuse inserts beyond this much data, such as 512MiB [default: half of the memory]
+    /// Refuse inserts beyond this much data, such as 512MiB [default: a third of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     max_memory: Option<ByteSize>,
     /// Threads that serve requests
@@ -117,8 +117,8 @@ impl ServerOptions {
             listen: self.bound(plan.port).to_string(),
             advertise: self.advertise.as_deref().map(|text| advertised(text, plan.port)).transpose()?,
             contacts: self.join.iter().chain(bootstrap).map(Address::to_string).collect(),
-            // The other half is for snapshots, hand-offs and requests in flight.
-            max_memory_bytes: self.max_memory.map_or_else(|| machine_memory_bytes() / 2, |size| size.as_u64()),
+            // A restart also holds the log, which may be as large. The rest is for snapshots and requests in flight.
+            max_memory_bytes: self.max_memory.map_or_else(|| machine_memory_bytes() / 3, |size| size.as_u64()),
         })
     }
 }
