@@ -84,7 +84,7 @@ async fn attend(servers: Servers, count: u16, console: &Console) -> Result<()> {
     let size = counted(count.into(), "server");
     console.note(format_args!("Started a ring of {size} at {}, which ends with this shell.", servers.bootstrap));
     console.note(format_args!("Its page is at http://{}/", servers.page));
-    console.note("Try `ring`, `lookup 555`, `start 200`, `stop 200` or `help`.");
+    console.note("Try `ring`, `route walk`, `lookup 555`, `start 200`, `stop 200` or `help`.");
     let own = [
         Command::new("start ID", "Start a stopped server again, or add a new one", start).writing(),
         Command::new("stop ID", "Kill a name server, as a crash would", stop).writing(),
