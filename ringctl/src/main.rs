@@ -85,7 +85,7 @@ async fn control() -> ExitCode {
     match matches.subcommand() {
         Some(("up", matches)) => finish(&console, up::run(checked(matches), &console).await),
         Some(("match", matches)) => finish(&console, matching::run(matches, remote, arguments.json).await),
-        Some(("share", matches)) => finish(&console, share::run(matches, remote, &console).await),
+        Some(("share", matches)) => finish(&console, share::run(matches, remote).await),
         Some(("credentials", matches)) => {
             finish(&console, credentials::make(&checked(matches)).and_then(|report| Ok(console.print(report)?)))
         }

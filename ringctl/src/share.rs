@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::{ArgMatches, Args, FromArgMatches};
 use namering_sharing::Config;
-use namering_shell::{Console, Session};
+use namering_shell::Session;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::remote::Remote;
@@ -48,7 +48,7 @@ pub fn command() -> clap::Command {
     ShareArgs::augment_args(clap::Command::new("share"))
 }
 
-pub async fn run(matches: &ArgMatches, mut remote: Remote, _console: &Console) -> anyhow::Result<()> {
+pub async fn run(matches: &ArgMatches, mut remote: Remote) -> anyhow::Result<()> {
     let ShareArgs { site, allow_empty } = ShareArgs::from_arg_matches(matches)?;
     let config = Config::read(&site)?;
     let client = remote.client().await.map_err(|failure| anyhow!(failure.message))?;
