@@ -67,6 +67,12 @@ impl Cells {
         columns.into_iter().map(|column| all.get(column).copied().unwrap_or(Cell::NULL)).collect()
     }
 
+    /// The row with `values` in their columns. Of two for one column, the later counts.
+    pub fn with(&self, values: &[(usize, Cell)]) -> Cells {
+        let newer = |column| values.iter().rfind(|(at, _)| *at == column).map(|&(_, cell)| cell);
+        self.iter().enumerate().map(|(column, cell)| newer(column).unwrap_or(cell)).collect()
+    }
+
     /// The columns that both rows have and in which they differ, with the cells of `newer`.
     pub fn changes_to<'a>(&self, newer: &'a Cells) -> impl Iterator<Item = (usize, Cell<'a>)> {
         let pairs = self.iter().zip(newer.iter()).enumerate();

@@ -27,6 +27,27 @@ fn forbidden_edits_are_undone_and_kept() {
 }
 
 #[test]
+fn an_undone_delete_keeps_the_private_values_written_just_before_it() {
+    let ring = Ring::new();
+    let (_fleet, mut desk) = ring.fleet_and_desk();
+    desk.run("alter table cabs add column spare; update cabs set note = 'old'");
+    desk.has_captured("cabs");
+    desk.run(
+        "update cabs set note = 'new ' || id; update cabs set id = 9 where id = 2;
+         insert into cabs(id, note) values (2, 'another row'); delete from cabs",
+    );
+    desk.holds("select id, note from cabs", &["1 new 1", "2 new 2"]);
+    desk.holds("select row ->> 'note' from namering_conflicts", &["new 1", "new 2"]);
+
+    // What notes the values is no obstacle to changing the private columns.
+    desk.stop();
+    desk.run("alter table cabs drop column spare; alter table cabs add column a; alter table cabs add column b");
+    desk.run("update cabs set note = 'stopped'; delete from cabs where id = 1");
+    desk.start();
+    desk.holds("select id, note from cabs", &["1 stopped", "2 stopped"]);
+}
+
+#[test]
 fn a_writable_subset_of_a_partly_read_only_export_cannot_delete() {
     let ring = Ring::new();
     let fleet = ring.site("fleet", FLEET, &export("cabs", "id", "area")).started();

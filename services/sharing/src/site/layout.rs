@@ -69,6 +69,7 @@ impl Layout {
             if kind_of(db, name)?.is_some_and(|(kind, _)| kind == "table") {
                 let journal = Journal::new(&config.site, name, Vec::new());
                 journal.install(db)?;
+                journal.keep_last_values(db, &[])?;
                 inputs.push(journal);
                 watched.push(name);
             }
@@ -125,6 +126,7 @@ fn inspect_table(site: &Site, name: &str, state: &mut State, read: &mut BTreeSet
         None => Ok(table.imports.is_empty() && table.exports.iter().any(|export| topics.feeds[export.index].next > 1)),
     };
     let was_emptied = !table.journal.install(db)? && table.rows.count(db)? == 0 && had_rows(&table)?;
+    table.journal.keep_last_values(db, &table.private_columns())?;
     if was_emptied && !site.allow_empty {
         return Err(Error::Unfit(format!(
             "{}: table {} was replaced by an empty one; restore its rows, or pass --allow-empty to share it as it is",

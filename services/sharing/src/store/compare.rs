@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::journal::{MAX_WRITES, Moves};
+use super::journal::{MAX_WRITES, Moves, Notes};
 use super::ledger::Entry;
 use super::rows::Row;
 use super::table::Table;
@@ -38,10 +38,10 @@ pub fn compare(db: &Connection, table: &Table, scope: Scope) -> Result<Differenc
     let writes = table.journal.writes(db)?;
     let is_bulk = writes >= MAX_WRITES || writes > BULK_WRITES && writes * SEEK_COST > table.rows.count(db)?;
     let is_noted = !is_bulk && (scope == Scope::Noted || scope == Scope::Written && !table.has_wide_filter);
-    let noted = if is_noted { compare_noted(db, table, &table.journal.moves(db)?, scope)? } else { None };
+    let noted = if is_noted { compare_noted(db, table, &table.journal.read(db)?.moves, scope)? } else { None };
     let mut found = noted.map_or_else(|| compare_all(db, table), Ok)?;
-    if !found.deleted.is_empty() && !found.inserted.is_empty() {
-        let (moves, keyless) = (table.journal.moves(db)?, table.key.is_empty());
+    if !found.deleted.is_empty() {
+        let (Notes { moves, last_values }, keyless) = (table.journal.read(db)?, table.key.is_empty());
         let identity =
             |cells: &Cells| Some(if keyless { cells.clone() } else { cells.pick(table.key.iter().copied()) });
         let origin = |row: &Row| moves.get(&row.place).cloned().unwrap_or_else(|| keyless.then(|| row.place.clone()));
@@ -51,6 +51,13 @@ pub fn compare(db: &Connection, table: &Table, scope: Scope) -> Result<Differenc
         }
         found.pair(|entry| identity(&entry.cells), |row| identity(&row.cells));
         by_origin(&mut found);
+        // After a `VACUUM` the values could be those of another row.
+        for entry in found.deleted.iter_mut().filter(|_| !keyless || scope != Scope::Renumbered) {
+            if let Some(values) = entry.place.as_ref().and_then(|place| last_values.get(place)) {
+                let cells = values.iter().flat_map(|(column, value)| value.iter().map(|cell| (*column, cell)));
+                entry.cells = entry.cells.with(&cells.collect::<Vec<_>>());
+            }
+        }
     }
     table.journal.clear(db)?;
     Ok(found)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
@@ -24,6 +25,13 @@ pub struct Journal {
 /// Each place that was written, and the place where the row that is there now started, if it is not a new one.
 pub type Moves = BTreeMap<Place, Option<Place>>;
 
+#[derive(Default)]
+pub struct Notes {
+    pub moves: Moves,
+    /// By the place where a deleted row started, the last value of each of its private columns.
+    pub last_values: HashMap<Place, Vec<(usize, Cells)>>,
+}
+
 impl Journal {
     pub fn new(site: &str, watched: &str, locator: Vec<String>) -> Journal {
         let table = quote(&own_name(site, &format!("journal/{watched}")));
@@ -40,7 +48,7 @@ impl Journal {
             let name = own_name(&self.site, &format!("{event}/{}", self.watched));
             let sql = format!(
                 "CREATE TRIGGER {} AFTER {event} ON {} WHEN coalesce((SELECT max(n) FROM {table}), 0) < {limit} \
-                 BEGIN INSERT INTO {table} VALUES (NULL{places}); END",
+                 BEGIN INSERT INTO {table} VALUES (NULL, NULL, NULL{places}); END",
                 quote(&name),
                 quote(&self.watched)
             );
@@ -54,7 +62,7 @@ impl Journal {
         }
         let places: String = (0..2 * locator.len()).map(|column| format!(", c{column}")).collect();
         db.execute_batch(&format!(
-            "DROP TABLE IF EXISTS {table}; CREATE TABLE {table}(n INTEGER PRIMARY KEY{places})"
+            "DROP TABLE IF EXISTS {table}; CREATE TABLE {table}(n INTEGER PRIMARY KEY, field, value{places})"
         ))?;
         for (name, sql) in triggers {
             db.execute_batch(&format!("DROP TRIGGER IF EXISTS {}; {sql}", quote(&name)))?;
@@ -62,11 +70,37 @@ impl Journal {
         Ok(false)
     }
 
+    /// Has a delete note the values of the `private` columns, which may be newer than the ledger's.
+    pub fn keep_last_values(&self, db: &Connection, private: &[(usize, &str)]) -> Result<()> {
+        let (Journal { table, locator, .. }, watched) = (self, quote(&self.watched));
+        let name = quote(&own_name(&self.site, &format!("deleting/{}", self.watched)));
+        let place: String = locator.iter().map(|column| format!(", old.{column}")).collect();
+        let is_old: Vec<_> = locator.iter().map(|column| format!("doomed.{column} = old.{column}")).collect();
+        let (is_old, nowhere) = (is_old.join(" AND "), ", NULL".repeat(locator.len()));
+        // `old.column` would keep the user from dropping the column. This name falls back to the outer query's.
+        let note = |&(number, column): &(usize, &str)| {
+            let column = quote(column);
+            format!(
+                "INSERT INTO {table} SELECT NULL, {number}, (SELECT {column} FROM {watched} AS doomed WHERE {is_old})\
+                 {place}{nowhere} FROM (SELECT NULL AS {column}); "
+            )
+        };
+        let sql = format!(
+            "CREATE TRIGGER {name} BEFORE DELETE ON {watched} \
+             WHEN coalesce((SELECT max(n) FROM {table}), 0) < {MAX_WRITES} BEGIN {}END",
+            private.iter().map(note).collect::<String>()
+        );
+        if !db.prepare("SELECT 1 FROM sqlite_schema WHERE sql = ?")?.exists([&sql])? {
+            let create = if private.is_empty() { "" } else { &sql };
+            db.execute_batch(&format!("DROP TRIGGER IF EXISTS {name}; {create}"))?;
+        }
+        Ok(())
+    }
+
     /// Removes the site's journals of every table but those in `watched`.
     pub fn remove_others(db: &Connection, site: &str, watched: &[&str]) -> Result<()> {
-        for (kind, part) in
-            [("TRIGGER", "insert/"), ("TRIGGER", "update/"), ("TRIGGER", "delete/"), ("TABLE", "journal/")]
-        {
+        let triggers = ["insert/", "update/", "delete/", "deleting/"].map(|part| ("TRIGGER", part));
+        for (kind, part) in triggers.into_iter().chain([("TABLE", "journal/")]) {
             let prefix = own_name(site, part);
             let mut select = db.prepare("SELECT name FROM sqlite_schema WHERE instr(name, ?) = 1")?;
             let names: Vec<String> = select.query_map([&prefix], |row| row.get(0))?.collect::<Result<_, _>>()?;
@@ -85,25 +119,30 @@ impl Journal {
         if self.is_empty(db)? { Ok(()) } else { run(db, &format!("DELETE FROM {}", self.table)) }
     }
 
-    /// Empty if there were too many to note.
-    pub fn moves(&self, db: &Connection) -> Result<Moves> {
-        if self.writes(db)? >= MAX_WRITES {
-            return Ok(Moves::new());
-        }
-        let (mut moves, width) = (Moves::new(), self.locator.len());
+    /// It has no moves if there were too many to note.
+    pub fn read(&self, db: &Connection) -> Result<Notes> {
+        let (Notes { mut moves, mut last_values }, width) = (Notes::default(), self.locator.len());
         let mut select = db.prepare_cached(&format!("SELECT * FROM {} ORDER BY n", self.table))?;
         let mut writes = select.query([])?;
         while let Some(write) = writes.next()? {
             let place = |at| (write.get_ref_unwrap(at) != ValueRef::Null).then(|| Cells::read(write, at..at + width));
-            match (place(1), place(1 + width)) {
-                (Some(old), Some(new)) if old == new => drop(moves.entry(new).or_insert(Some(old))),
-                (old, new) => {
+            match (write.get::<_, Option<u32>>(1)?, place(3), place(3 + width)) {
+                (Some(column), old, _) => {
+                    if let Some(origin) = old.and_then(|old| moves.get(&old).cloned().unwrap_or(Some(old))) {
+                        last_values.entry(origin).or_default().push((column as usize, Cells::read(write, 2..3)));
+                    }
+                }
+                (None, Some(old), Some(new)) if old == new => drop(moves.entry(new).or_insert(Some(old))),
+                (None, old, new) => {
                     let origin = old.and_then(|old| moves.insert(old.clone(), None).unwrap_or(Some(old)));
                     moves.extend(new.map(|new| (new, origin)));
                 }
             }
         }
-        Ok(moves)
+        if self.writes(db)? >= MAX_WRITES {
+            moves.clear();
+        }
+        Ok(Notes { moves, last_values })
     }
 
     pub fn writes(&self, db: &Connection) -> Result<i64> {

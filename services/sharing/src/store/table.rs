@@ -143,6 +143,12 @@ impl Table {
         })
     }
 
+    /// The columns that a provider could not give back for a deleted row, with their names.
+    pub fn private_columns(&self) -> Vec<(usize, &str)> {
+        let is_private = |column: &&usize| self.imports.iter().any(|import| !import.columns.contains(column));
+        self.rows.restorable.iter().filter(is_private).map(|&column| (column, self.rows.name_of(column))).collect()
+    }
+
     /// `None` for one that the site file no longer has.
     pub fn import(&self, number: usize) -> Option<&Share> {
         self.imports.iter().find(|import| import.number == number)
