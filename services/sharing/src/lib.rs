@@ -7,6 +7,7 @@
 //!   of IDs at a time. That one remedy serves a first sync, retention, a kill and a restored backup.
 //! - An importer has one batch of edits out at a time, and the provider keeps its verdict, so a repeat is harmless.
 //!   A provider that may have missed requests asks for them to be repeated.
+//! - A provider that has passed an edit on keeps a notice of its refusal until the importer acknowledges it.
 //! - A row has a random ID, which it keeps at every site, and a route: the exports that it came through. A table
 //!   holds each ID once and takes no row that has been through it, so cycles go quiet.
 //! - A row's version is a stamp. An edit names the stamp that it was based on and the one that the row is to get, so

@@ -56,8 +56,8 @@ pub enum News {
     Span { rows: Vec<(RowId, RowState)>, after: RowId, through: RowId, paused: bool },
     /// Follows the changes that the batch made. Edits that it does not list were accepted.
     Verdict { batch: u64, refusals: Vec<Refusal> },
-    /// An edit that the provider passed on was refused further up. The last hop says whose it was.
-    Overruled { trail: Vec<Hop>, conflict: Conflict },
+    /// The oldest notices that `importer` has not acknowledged.
+    Notices { importer: String, notices: Vec<Notice> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -80,11 +80,31 @@ pub struct Refusal {
     pub reason: String,
 }
 
+/// An edit that the provider accepted and passed on was refused further up.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub id: u64,
+    /// The importers that the edit had come through, before the one that this is for.
+    pub trail: Vec<Hop>,
+    pub conflict: Conflict,
+}
+
 /// A message of an export's inbox.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    Rows { after: RowId },
-    Edits { importer: String, batch: u64, edits: Vec<Edit> },
+    Rows {
+        after: RowId,
+    },
+    Edits {
+        importer: String,
+        batch: u64,
+        edits: Vec<Edit>,
+    },
+    /// Acknowledges the notices up to `last`, and asks for any others.
+    Notices {
+        importer: String,
+        last: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -114,7 +134,7 @@ pub enum Action {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Hop {
     pub importer: String,
     /// The export that it wrote to.
@@ -128,6 +148,13 @@ pub struct Conflict {
     pub columns: Vec<String>,
     pub cells: Cells,
     pub reason: String,
+}
+
+impl Hop {
+    /// Tells this importer of this export from all others.
+    pub fn address(&self) -> String {
+        format!("{}/{}", self.share, self.importer)
+    }
 }
 
 impl Action {

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use namering_testing::wait_until;
+
 use crate::site::{CABS, Ring, export, import};
 
 #[test]
@@ -33,6 +35,41 @@ fn sites_converge_after_retention_has_passed() {
     }
     desk.holds("select id from cabs where note = 'kept'", &["1"]);
     desk.has_conflicts("id", &[]);
+}
+
+#[test]
+fn a_refusal_from_further_up_outlasts_retention_and_kills_and_is_kept_once() {
+    let ring = Ring::new();
+    ring.shorten_retention("desk/cabs", "1KiB");
+    let (mut fleet, mut desk) = ring.fleet_and_desk();
+    desk.stop();
+    desk.configure(&(import("fleet/cabs", "cabs", "id area", "customer") + &export("cabs", "id", "customer")));
+    desk.start();
+    let mut booth =
+        ring.site("booth", "create table t(id, customer)", &import("desk/cabs", "t", "id", "customer")).started();
+    booth.holds("select * from t", &["1 -", "2 -"]);
+    fleet.stop();
+    fleet.run("update cabs set customer = 'first' where id = 2");
+    booth.run("update t set customer = 'far' where id = 2");
+    desk.holds(CABS, &["1 north -", "2 south far"]);
+    wait_until("the verdict", || booth.waiting_edits() == 0);
+    booth.kill();
+    fleet.start();
+    let refused = ["update far another edit of the row came first"];
+    desk.has_conflicts("customer", &refused);
+    fleet.run("update cabs set customer = hex(zeroblob(2000)) where id = 1");
+    desk.holds("select length(customer) from cabs", &["4000", "5"]);
+    ring.wait_until_quiet();
+    desk.kill();
+    desk.start();
+    for _ in 0..2 {
+        booth.start();
+        booth.holds("select length(customer) from t", &["4000", "5"]);
+        desk.holds("select count(*) from \"_namering/desk/notices\"", &["0"]);
+        ring.wait_until_quiet();
+        booth.has_conflicts("customer", &refused);
+        booth.kill();
+    }
 }
 
 #[test]

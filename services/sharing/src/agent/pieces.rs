@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::wire::encode;
 
 /// Starts every piece, and changes with the form of any message.
-const FORMAT: &str = "share1";
+const FORMAT: &str = "share2";
 const PIECE_BYTES: usize = MAX_VALUE_BYTES - 64;
 const MAX_PIECES: usize = 48;
 const MAX_UNFINISHED: usize = 8;

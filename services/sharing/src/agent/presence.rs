@@ -17,7 +17,7 @@ use crate::config::{Config, Import};
 use crate::error::{Error, Result};
 use crate::wire::{Column, locate};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const LIFE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 const WITHDRAW_WAIT: Duration = Duration::from_secs(1);

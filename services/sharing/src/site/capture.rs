@@ -166,12 +166,12 @@ impl<'a> Work<'a> {
         entry.draft = now.cloned();
         let edit = Edit { row: entry.id, stamp, action, columns, cells, trail };
         let by_application = matches!(author, Author::Application);
-        self.layout.mail.queue(self.db, &label, &WaitingEdit { edit, row, by_application })
+        self.layout.mail.edits.push(self.db, &label, &WaitingEdit { edit, row, by_application })
     }
 
     fn backlog(&mut self, import: usize, label: &str) -> Result<i64> {
         if !self.backlogs.contains_key(&import) {
-            self.backlogs.insert(import, self.layout.mail.count(self.db, label)?);
+            self.backlogs.insert(import, self.layout.mail.edits.count(self.db, label)?);
         }
         Ok(self.backlogs[&import])
     }

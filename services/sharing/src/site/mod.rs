@@ -2,6 +2,7 @@
 
 mod capture;
 mod layout;
+mod notices;
 mod provide;
 mod publish;
 mod receive;
@@ -167,6 +168,7 @@ impl Site {
             Event::Requests(export, arrival) => work.answer(*export, arrival)?,
             Event::Updates(import, arrival) => work.receive(*import, arrival)?,
         }
+        work.publish_notices()?;
         work.send_requests()?;
         work.state.schema_version = number(db, "PRAGMA schema_version")?;
         // Writing for nothing would wake the other sites in the file, and they this one.

@@ -31,21 +31,18 @@ impl<'a> Work<'a> {
         if arrival.missed {
             self.publish(export, News::Repeat);
         }
+        let hop = |importer: &String| Hop { importer: importer.clone(), share: export.name.clone() };
         for request in &arrival.messages {
             match request {
+                Request::Notices { importer, last } => self.acknowledge_notices(hop(importer), *last)?,
                 Request::Rows { after } => self.publish_spans(table, export, (*after).min(LAST_ID))?,
                 Request::Edits { importer, batch, edits } => {
                     let refusals = match self.layout.mail.verdict(self.db, *batch)? {
                         Some(refusals) => refusals,
                         None => {
-                            let hop = Hop { importer: importer.clone(), share: export.name.clone() };
+                            let hop = hop(importer);
                             let refusals = self.judge(table, export, &hop, edits)?;
-                            self.layout.mail.keep_verdict(
-                                self.db,
-                                &format!("{}/{importer}", export.name),
-                                *batch,
-                                &refusals,
-                            )?;
+                            self.layout.mail.keep_verdict(self.db, &hop.address(), *batch, &refusals)?;
                             self.conclude(true)?;
                             refusals
                         }

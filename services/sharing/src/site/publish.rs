@@ -8,7 +8,7 @@ use super::work::{Work, conflict};
 use crate::error::Result;
 use crate::store::ledger::Entry;
 use crate::store::table::{Share, Table};
-use crate::wire::{Conflict, Hop, LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, encode, feed_of};
+use crate::wire::{LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, encode, feed_of};
 
 /// An importer takes an update in one transaction, which should be short.
 const UPDATE_BYTES: usize = 1 << 20;
@@ -59,9 +59,6 @@ impl<'a> Work<'a> {
                     self.publish(export, News::Changes { rows: load.rows, more: false });
                 }
             }
-        }
-        for (trail, conflict) in std::mem::take(&mut self.overruled) {
-            self.pass_down(trail, conflict);
         }
         Ok(())
     }
@@ -117,22 +114,5 @@ impl<'a> Work<'a> {
         load.bytes += ROW_OVERHEAD_BYTES;
         load.rows.push((entry.id, state));
         Ok(())
-    }
-
-    /// Keeps a refused edit, and tells the importer that it came from, if any.
-    pub fn overrule(&mut self, table: &Table, import: &Share, trail: Vec<Hop>, conflict: Conflict) -> Result<()> {
-        self.keep_conflict(&import.name, &table.name, &conflict)?;
-        self.overruled.extend((!trail.is_empty()).then_some((trail, conflict)));
-        Ok(())
-    }
-
-    fn pass_down(&mut self, trail: Vec<Hop>, conflict: Conflict) {
-        let written_to = |export: &Share| trail.last().is_some_and(|hop| hop.share == export.name);
-        let Some((_, export)) = self.layout.exports().find(|(_, export)| written_to(export)) else { return };
-        let is_exported = |name: &str| export.declared.iter().any(|column| column.name.eq_ignore_ascii_case(name));
-        let exported = || (0..conflict.columns.len()).filter(|&at| is_exported(&conflict.columns[at]));
-        let columns = exported().map(|at| conflict.columns[at].clone()).collect();
-        let cells = conflict.cells.pick(exported());
-        self.publish(export, News::Overruled { trail, conflict: Conflict { columns, cells, ..conflict } });
     }
 }

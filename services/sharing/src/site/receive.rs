@@ -9,7 +9,7 @@ use super::work::{Work, conflict};
 use crate::cells::Cell;
 use crate::error::Result;
 use crate::store::ledger::{Offer, Source};
-use crate::store::state::{Batch, ImportState};
+use crate::store::state::{Batch, Cursor, ImportState};
 use crate::store::table::{Share, Table};
 use crate::wire::{News, Refusal, Request, RowId, RowState, Update, encode, inbox_of, locate};
 
@@ -25,7 +25,7 @@ struct Intake<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn import_state(&mut self, import: &Share) -> &mut ImportState {
+    pub fn import_state(&mut self, import: &Share) -> &mut ImportState {
         self.state.imports.entry(self.label(import)).or_default()
     }
 
@@ -43,7 +43,7 @@ impl<'a> Work<'a> {
             let feed = &self.site.topics.sources[import.index];
             let state = self.import_state(import);
             if state.columns != import.declared {
-                *state = ImportState { columns: import.declared.clone(), batch: state.batch, ..Default::default() };
+                (state.columns, state.feed) = (import.declared.clone(), Cursor::default());
             }
             if state.feed.join(feed) {
                 self.lose_sync(import);
@@ -108,13 +108,10 @@ impl<'a> Work<'a> {
                     self.conclude(true)?;
                 }
             }
-            News::Overruled { trail, conflict } => {
-                if let Some((_, further)) = trail.split_last().filter(|(hop, _)| hop.importer == self.importer(table)) {
-                    self.overrule(table, import, further.to_vec(), conflict.clone())?;
-                    self.announce()?;
-                }
+            News::Notices { importer, notices } if *importer == self.importer(table) => {
+                self.take_notices(table, import, notices)?
             }
-            News::Span { .. } | News::Verdict { .. } => {}
+            News::Span { .. } | News::Verdict { .. } | News::Notices { .. } => {}
         }
         Ok(())
     }
@@ -178,10 +175,10 @@ impl<'a> Work<'a> {
     }
 
     fn take_verdict(&mut self, table: &'a Table, import: &Share, sent: Batch, refusals: &[Refusal]) -> Result<()> {
-        let (mail, label) = (&self.layout.mail, self.label(import));
+        let (edits, label) = (&self.layout.mail.edits, self.label(import));
         let refusals: HashMap<_, _> = refusals.iter().map(|refusal| (refusal.edit, refusal)).collect();
-        let decided = mail.oldest(self.db, &label, sent.edits, usize::MAX)?;
-        mail.remove_oldest(self.db, &label, sent.edits)?;
+        let decided = edits.oldest(self.db, &label, sent.edits, usize::MAX)?;
+        edits.remove_oldest(self.db, &label, sent.edits)?;
         self.import_state(import).batch = None;
         for waiting in decided {
             let (edit, refusal) = (&waiting.edit, refusals.get(&waiting.edit.stamp));
@@ -205,24 +202,33 @@ impl<'a> Work<'a> {
     pub fn send_requests(&mut self) -> Result<()> {
         for (table, import) in self.layout.imports() {
             let (state, repeats) = (self.import_state(import).clone(), self.to_repeat.contains(&import.index));
+            let asks_for_notices = repeats && state.is_synced() || self.to_acknowledge.contains(&import.index);
+            if let Some(last) = state.last_notice.filter(|_| asks_for_notices) {
+                self.request(import, &Request::Notices { importer: self.importer(table), last });
+            }
             if !repeats && (state.batch.is_some() || !state.is_synced()) {
                 continue;
             }
             let request = if state.is_synced() {
                 let (count, bytes) = state.batch.map_or((BATCH_EDITS, BATCH_BYTES), |batch| (batch.edits, usize::MAX));
-                let waiting = self.layout.mail.oldest(self.db, &self.label(import), count, bytes)?;
+                let waiting = self.layout.mail.edits.oldest(self.db, &self.label(import), count, bytes)?;
                 if waiting.is_empty() {
                     continue;
                 }
                 let batch = state.batch.unwrap_or_else(|| Batch { id: self.new_id(), edits: waiting.len() });
                 self.import_state(import).batch = Some(batch);
+                self.import_state(import).last_notice.get_or_insert_default();
                 let edits = waiting.into_iter().map(|waiting| waiting.edit).collect();
                 Request::Edits { importer: self.importer(table), batch: batch.id, edits }
             } else {
                 Request::Rows { after: state.synced_through }
             };
-            self.output.messages.push((inbox_of(&import.name), encode(&request)));
+            self.request(import, &request);
         }
         Ok(())
+    }
+
+    fn request(&mut self, import: &Share, request: &Request) {
+        self.output.messages.push((inbox_of(&import.name), encode(request)));
     }
 }

@@ -46,8 +46,10 @@ pub struct Work<'a> {
     pub unannounced: BTreeMap<&'a str, BTreeMap<RowId, (u64, Entry)>>,
     /// The entries in `unannounced` may be ones that the ledger no longer has.
     pub has_rolled_back: bool,
-    /// Refusals of edits that came from importers.
-    pub overruled: Vec<(Vec<Hop>, Conflict)>,
+    /// The importers that may have notices waiting.
+    pub to_notify: BTreeSet<Hop>,
+    /// The imports that have brought new notices.
+    pub to_acknowledge: BTreeSet<usize>,
     /// Rows with a forbidden edit to undo.
     pub unsettled: Vec<(&'a Table, RowId)>,
     /// The imports whose request must go out again.
@@ -62,7 +64,8 @@ pub struct Work<'a> {
 
 impl<'a> Work<'a> {
     pub fn new(site: &'a Site, layout: &'a Layout, state: State, doomed: &'a mut HashMap<AttemptKey, String>) -> Self {
-        let (output, unannounced, overruled, unsettled, to_repeat, backlogs, stirred) = Default::default();
+        let (output, unannounced, to_notify, to_acknowledge, unsettled, to_repeat, backlogs, stirred) =
+            Default::default();
         let (db, next_id) = (&site.db, site.next_id);
         Work {
             site,
@@ -72,7 +75,8 @@ impl<'a> Work<'a> {
             next_id,
             output,
             unannounced,
-            overruled,
+            to_notify,
+            to_acknowledge,
             unsettled,
             to_repeat,
             backlogs,
@@ -101,8 +105,7 @@ impl<'a> Work<'a> {
         }
         let (db, is_guarded) = (self.db, is_compound || self.layout.has_late_checks);
         let guard = |sql| if is_guarded { run(db, sql) } else { Ok(()) };
-        let before =
-            (self.overruled.len(), self.output.warnings.len(), self.output.conflicts, self.state.application_due);
+        let before = (self.output.warnings.len(), self.output.conflicts, self.state.application_due);
         guard("SAVEPOINT attempt")?;
         let outcome = match task(self).and_then(|done| check_deferred_keys(db).map(|()| done)) {
             Ok(done) => Ok(done),
@@ -114,9 +117,8 @@ impl<'a> Work<'a> {
             Err(refusal) => {
                 guard("ROLLBACK TO attempt")?;
                 self.has_rolled_back = true;
-                self.overruled.truncate(before.0);
-                self.output.warnings.truncate(before.1);
-                (self.output.conflicts, self.state.application_due) = (before.2, before.3);
+                self.output.warnings.truncate(before.0);
+                (self.output.conflicts, self.state.application_due) = (before.1, before.2);
                 Err(refusal.to_string())
             }
         };

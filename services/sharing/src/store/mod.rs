@@ -6,6 +6,7 @@ pub mod conflicts;
 pub mod journal;
 pub mod ledger;
 pub mod mail;
+pub mod queue;
 pub mod rows;
 pub mod state;
 pub mod table;

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::wire::{Column, LAST_ID, RowId, encode};
 
 /// Of this record and of all the site's other tables.
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -52,6 +52,8 @@ pub struct ImportState {
     /// The rows up to this ID are as the last update left them.
     pub synced_through: RowId,
     pub batch: Option<Batch>,
+    /// `None` until an edit has been sent, for there can be no notice before that.
+    pub last_notice: Option<u64>,
 }
 
 /// The oldest of an import's waiting edits, which have been sent and await a verdict.
