@@ -4,26 +4,34 @@ use bytes::Bytes;
 use namering_common::text::JsonBytes;
 use rusqlite::ToSql;
 use rusqlite::types::{Assign, ValueRef};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
+use smallvec::SmallVec;
 
 const NULL: u8 = 0;
 const INTEGER: u8 = 1;
 const REAL: u8 = 2;
 const TEXT: u8 = 3;
 const BLOB: u8 = 4;
-const TYPICAL_BYTES: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Cells(pub Bytes);
+/// Where a typical row is put together without allocating.
+type Scratch = SmallVec<[u8; 256]>;
+
+/// A rowid fits without allocating.
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cells(pub SmallVec<[u8; 16]>);
 
 /// A tag, and then eight bytes of a number, or a length of four bytes and that many bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell<'a>(&'a [u8]);
 
 impl Cells {
+    fn of(packed: &[u8]) -> Cells {
+        Cells(SmallVec::from_slice(packed))
+    }
+
     pub fn pack<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> Cells {
-        let mut packed = Vec::with_capacity(TYPICAL_BYTES);
+        let mut packed = Scratch::new();
         for value in values {
             let mut put = |tag, head: &[u8], body: &[u8]| {
                 packed.push(tag);
@@ -39,7 +47,7 @@ impl Cells {
                 ValueRef::Blob(blob) => put(BLOB, &(blob.len() as u32).to_be_bytes(), blob),
             }
         }
-        Cells(packed.into())
+        Cells::of(&packed)
     }
 
     /// Some columns of a query's result.
@@ -63,7 +71,7 @@ impl Cells {
 
     /// The cells at `columns`, with NULL for any that the row lacks.
     pub fn pick(&self, columns: impl IntoIterator<Item = usize>) -> Cells {
-        let all: Vec<_> = self.iter().collect();
+        let all: SmallVec<[_; 16]> = self.iter().collect();
         columns.into_iter().map(|column| all.get(column).copied().unwrap_or(Cell::NULL)).collect()
     }
 
@@ -84,11 +92,30 @@ impl Cells {
     }
 }
 
+/// The derived one would copy byte by byte.
+impl Clone for Cells {
+    fn clone(&self) -> Cells {
+        Cells::of(&self.0)
+    }
+}
+
+impl Serialize for Cells {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Cells {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Cells, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(Cells::of)
+    }
+}
+
 impl<'a> FromIterator<Cell<'a>> for Cells {
     fn from_iter<I: IntoIterator<Item = Cell<'a>>>(cells: I) -> Cells {
-        let mut packed = Vec::with_capacity(TYPICAL_BYTES);
+        let mut packed = Scratch::new();
         cells.into_iter().for_each(|cell| packed.extend_from_slice(cell.0));
-        Cells(packed.into())
+        Cells::of(&packed)
     }
 }
 
@@ -136,7 +163,7 @@ mod tests {
         let values = [ValueRef::Text(b"\xff\0"), ValueRef::Null, ValueRef::Real(-0.5), ValueRef::Blob(b"")];
         let whole = Cells::pack(values);
         for length in 0..=whole.0.len() {
-            let cut = Cells(whole.0.slice(..length));
+            let cut = Cells::of(&whole.0[..length]);
             let found: Vec<_> = cut.iter().map(Cell::value).collect();
             assert_eq!(found, values[..[7, 8, 17, 22].iter().filter(|&&end| end <= length).count()]);
         }

@@ -5,7 +5,7 @@
 //!
 //! - Each update names the one before it. An importer that finds the chain broken asks for the rows again, a span
 //!   of IDs at a time. That one remedy serves a first sync, retention, a kill and a restored backup.
-//! - An importer has one batch of edits out at a time, and the provider keeps its verdict, so a repeat is harmless.
+//! - An importer has up to two batches of edits out, and the provider keeps its verdicts, so a repeat is harmless.
 //!   A provider that may have missed requests asks for them to be repeated.
 //! - A provider that has passed an edit on keeps a notice of its refusal until the importer acknowledges it.
 //! - A row has a random ID, which it keeps at every site, and a route: the exports that it came through. A table

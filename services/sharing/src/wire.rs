@@ -95,9 +95,11 @@ pub enum Request {
     Rows {
         after: RowId,
     },
+    /// It is passed over if the batch that it `follows` has not arrived.
     Edits {
         importer: String,
         batch: u64,
+        follows: Option<u64>,
         edits: Vec<Edit>,
     },
     /// Acknowledges the notices up to `last`, and asks for any others.

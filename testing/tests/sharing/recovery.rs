@@ -73,6 +73,25 @@ fn a_refusal_from_further_up_outlasts_retention_and_kills_and_is_kept_once() {
 }
 
 #[test]
+fn batches_of_edits_keep_their_order_when_the_first_is_lost() {
+    let ring = Ring::new();
+    ring.shorten_retention("fleet/cabs", "1KiB");
+    let (mut fleet, mut desk) = ring.fleet_and_desk();
+    fleet.stop();
+    for count in 1..=3 {
+        let edit = format!("update cabs set customer = '{count}' || hex(zeroblob(1000)) where id = 1");
+        if count < 3 { ring.send_to_fleet(&desk, &edit) } else { desk.run(&edit) }
+    }
+    desk.has_captured("cabs");
+    fleet.start();
+    desk.kill();
+    desk.start();
+    fleet.holds("select substr(customer, 1, 2) from cabs", &["30", "-"]);
+    wait_until("the verdicts", || desk.waiting_edits() == 0);
+    desk.has_conflicts("id", &[]);
+}
+
+#[test]
 fn importers_follow_a_provider_back_to_its_backup() {
     let ring = Ring::new();
     let (fleet, desk) = ring.fleet_and_desk();

@@ -6,6 +6,8 @@ mod presence;
 mod topics;
 
 use std::fs::{File, TryLockError};
+use std::future::pending;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -104,7 +106,7 @@ impl Agent {
         let mut file = FileWatch::new(&config.database);
         let Some(mut site) = self.handle(site, Event::Start).await? else { return Ok(()) };
         *allow_empty = false;
-        let mut arrivals = topics::follow(client, config, site.state()).await?;
+        let mut arrivals = topics::follow(client, config, site.state()).await?.peekable();
         info!("site {} is sharing {}", config.site, config.database.display());
         let mut audits = interval(AUDIT_EVERY);
         audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -115,7 +117,16 @@ impl Agent {
                 () = file.changed() => Event::Look,
                 _ = audits.tick() => Event::Audit,
             };
-            let Some(returned) = self.handle(site, event).await? else { return Ok(()) };
+            // The next arrival is fetched while the site is busy.
+            let fetch = async {
+                Pin::new(&mut arrivals).peek().await;
+                pending().await
+            };
+            let handled = tokio::select! {
+                handled = self.handle(site, event) => handled?,
+                never = fetch => never,
+            };
+            let Some(returned) = handled else { return Ok(()) };
             site = returned;
         }
     }

@@ -76,16 +76,18 @@ impl<'a> Work<'a> {
         let differences = compare(self.db, table, scope)?;
         let has_changed = differences.has_new_values();
         let Differences { deleted, updated, inserted } = differences;
-        for entry in deleted {
-            self.observe(table, entry, None, author)?;
-        }
-        for (entry, row) in updated {
-            self.observe(table, entry, Some(row), author)?;
-        }
-        for row in inserted {
-            let entry = Entry { id: self.new_id(), ..Entry::default() };
-            self.observe(table, entry, Some(row), author)?;
-        }
+        table.ledger.batched(self.db, || {
+            for entry in deleted {
+                self.observe(table, entry, None, author)?;
+            }
+            for (entry, row) in updated {
+                self.observe(table, entry, Some(row), author)?;
+            }
+            inserted.into_iter().try_for_each(|row| {
+                let entry = Entry { id: self.new_id(), ..Entry::default() };
+                self.observe(table, entry, Some(row), author)
+            })
+        })?;
         Ok(has_changed)
     }
 

@@ -75,16 +75,13 @@ impl Layout {
             }
         }
         Journal::remove_others(db, &config.site, &watched)?;
+        let has_plain_writes = has_plain_writes(db, &config.site)?;
+        if !has_plain_writes {
+            tables.iter_mut().for_each(|table| table.rows.always_read_back());
+        }
         // A filter can fail on a value that has just been written.
         let has_late_checks = has_late_checks(db)? || config.exports.iter().any(|export| export.filter.is_some());
-        Ok(Layout {
-            tables,
-            findings,
-            inputs,
-            mail: Mail::open(db, &config.site)?,
-            has_late_checks,
-            has_plain_writes: has_plain_writes(db, &config.site)?,
-        })
+        Ok(Layout { tables, findings, inputs, mail: Mail::open(db, &config.site)?, has_late_checks, has_plain_writes })
     }
 
     pub fn journals(&self) -> impl Iterator<Item = &Journal> {

@@ -1,5 +1,6 @@
 //! One site's database. Each event is one transaction, which ends with the messages to publish.
 
+mod ask;
 mod capture;
 mod layout;
 mod notices;

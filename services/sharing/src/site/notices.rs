@@ -54,7 +54,7 @@ impl Work<'_> {
     }
 
     fn oldest_notices(&self, hop: &Hop) -> Result<Vec<Notice>> {
-        self.layout.mail.notices.oldest(self.db, &hop.address(), usize::MAX, NOTICE_BYTES)
+        self.layout.mail.notices.read(self.db, &hop.address(), 0..usize::MAX, NOTICE_BYTES)
     }
 }
 

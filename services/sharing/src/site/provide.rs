@@ -36,7 +36,9 @@ impl<'a> Work<'a> {
             match request {
                 Request::Notices { importer, last } => self.acknowledge_notices(hop(importer), *last)?,
                 Request::Rows { after } => self.publish_spans(table, export, (*after).min(LAST_ID))?,
-                Request::Edits { importer, batch, edits } => {
+                Request::Edits { follows: Some(earlier), .. }
+                    if self.layout.mail.verdict(self.db, *earlier)?.is_none() => {}
+                Request::Edits { importer, batch, edits, .. } => {
                     let refusals = match self.layout.mail.verdict(self.db, *batch)? {
                         Some(refusals) => refusals,
                         None => {
@@ -60,7 +62,7 @@ impl<'a> Work<'a> {
         let has_application = self.site.config.application.is_some();
         let outcome = self.attempt(AttemptKey::Edits(first.stamp, edits.len()), true, |work| {
             let (mut refusals, mut accepted) = (Vec::new(), Vec::new());
-            work.in_bulk(edits.len(), |work| {
+            work.in_bulk(table, edits.iter().map(|edit| edit.row).collect(), |work| {
                 edits.iter().try_for_each(|edit| {
                     match work.apply(table, export, hop, edit)? {
                         Some(refusal) => refusals.push(refusal),
@@ -88,7 +90,7 @@ impl<'a> Work<'a> {
     }
 
     fn apply(&mut self, table: &'a Table, export: &Share, hop: &Hop, edit: &Edit) -> Result<Option<Refusal>> {
-        let mut entry = table.ledger.get(self.db, edit.row)?;
+        let mut entry = self.entry(table, edit.row)?;
         let values = match permitted(table, export, edit) {
             Ok(values) => values,
             Err(reason) => return Ok(Some(refusal(edit, reason))),
@@ -96,11 +98,11 @@ impl<'a> Work<'a> {
         if let Some(reason) = outdated(table, export, &entry, edit) {
             return Ok(Some(Refusal { lost: true, ..refusal(edit, reason.into()) }));
         }
-        let (place, is_insert) = (entry.place.clone(), matches!(edit.action, Action::Insert { .. }));
+        let is_insert = matches!(edit.action, Action::Insert { .. });
         let written = self.attempt(AttemptKey::Edit(edit.stamp), is_insert, |work| {
-            work.write(|db| match (&edit.action, &place) {
+            work.write(|db| match (&edit.action, &entry.place) {
                 (Action::Delete { .. }, Some(place)) => table.rows.delete(db, place).map(|()| None),
-                _ => match table.rows.put(db, place.as_ref(), &values)? {
+                _ => match table.rows.put(db, &entry, &values)? {
                     row if is_insert && row.shown & export.bit() == 0 => {
                         Err(Error::Refused("the new row is outside the export's filter".into()))
                     }
@@ -162,7 +164,9 @@ fn permitted<'e>(table: &Table, export: &Share, edit: &'e Edit) -> Result<Vec<(u
     };
     let values = edit.columns.iter().zip(edit.cells.iter()).map(|(name, cell)| Ok((find(name)?, cell)));
     let values: Vec<_> = values.collect::<Result<_, String>>()?;
+    let is_repeated = |at: usize| values[..at].iter().any(|(column, _)| *column == values[at].0);
     let is_sound = (1..LAST_ID).contains(&edit.row)
+        && !(0..values.len()).any(is_repeated)
         && values.len() == edit.columns.len()
         && values.is_empty() == matches!(edit.action, Action::Delete { .. });
     if is_sound { Ok(values) } else { Err("the edit is malformed".into()) }

@@ -7,6 +7,7 @@ use namering_client::Retention;
 use super::work::{Work, conflict};
 use crate::error::Result;
 use crate::store::ledger::Entry;
+use crate::store::read_ahead::ReadAhead;
 use crate::store::table::{Share, Table};
 use crate::wire::{LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, encode, feed_of};
 
@@ -42,18 +43,19 @@ impl<'a> Work<'a> {
     pub fn announce(&mut self) -> Result<()> {
         for table in &self.layout.tables {
             let Some(mut changed) = self.unannounced.remove(table.name.as_str()) else { continue };
-            for (&id, (_, entry)) in changed.iter_mut().filter(|_| self.has_rolled_back) {
-                *entry = table.ledger.get(self.db, id)?;
-            }
+            changed.sort_by_key(|&(id, _)| id);
+            changed.dedup_by_key(|&mut (id, _)| id);
             for export in &table.exports {
                 let mut load = Load::default();
-                for (shown_before, entry) in changed.values() {
+                let mut entries = ReadAhead::of(changed.iter().map(|&(id, _)| id).collect());
+                for &(id, shown_before) in &changed {
+                    let entry = entries.get(self.db, &table.ledger, id)?;
                     if (entry.shown | shown_before) & export.bit() == 0 {
                         continue;
                     } else if load.bytes >= UPDATE_BYTES {
                         self.publish(export, News::Changes { rows: std::mem::take(&mut load).rows, more: true });
                     }
-                    self.add(&mut load, table, export, entry)?;
+                    self.add(&mut load, table, export, &entry)?;
                 }
                 if !load.rows.is_empty() {
                     self.publish(export, News::Changes { rows: load.rows, more: false });

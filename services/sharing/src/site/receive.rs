@@ -1,4 +1,4 @@
-//! Follows the feeds of a site's imports, and asks their providers for rows and verdicts.
+//! Follows the feeds of a site's imports.
 
 use std::ops::ControlFlow;
 
@@ -9,12 +9,10 @@ use super::work::{Work, conflict};
 use crate::cells::Cell;
 use crate::error::Result;
 use crate::store::ledger::{Offer, Source};
+use crate::store::mail::WaitingEdit;
 use crate::store::state::{Batch, Cursor, ImportState};
 use crate::store::table::{Share, Table};
-use crate::wire::{News, Refusal, Request, RowId, RowState, Update, encode, inbox_of, locate};
-
-const BATCH_EDITS: usize = 16_384;
-const BATCH_BYTES: usize = 2 << 20;
+use crate::wire::{News, Refusal, RowId, RowState, Update, locate};
 
 /// An import, and how the rows of one update fit its table.
 struct Intake<'a> {
@@ -33,7 +31,7 @@ impl<'a> Work<'a> {
         self.site.config.imports[import.index].label()
     }
 
-    fn importer(&self, table: &Table) -> String {
+    pub fn importer(&self, table: &Table) -> String {
         format!("{}/{}", self.site.config.site, table.name)
     }
 
@@ -87,12 +85,12 @@ impl<'a> Work<'a> {
         match news {
             News::Repeat => drop(self.to_repeat.insert(import.index)),
             News::Changes { rows, more } => {
-                self.in_bulk(rows.len(), |work| work.take_rows(intake, rows))?;
+                self.take_rows(intake, rows)?;
                 self.conclude(state.is_synced() && !more)?;
             }
             News::Span { rows, after, through, paused } if (*after..*through).contains(&state.synced_through) => {
                 self.withdraw_unlisted(intake, rows, *after, *through)?;
-                self.in_bulk(rows.len(), |work| work.take_rows(intake, rows))?;
+                self.take_rows(intake, rows)?;
                 self.import_state(import).synced_through = *through;
                 let is_synced = self.import_state(import).is_synced();
                 self.output.synced.extend(is_synced.then(|| self.label(import)));
@@ -103,8 +101,8 @@ impl<'a> Work<'a> {
             }
             // Out of sync, the rows that the verdict goes with may be missing. The batch is sent again later.
             News::Verdict { batch, refusals } if state.is_synced() => {
-                if let Some(sent) = state.batch.filter(|sent| sent.id == *batch) {
-                    self.take_verdict(table, import, sent, refusals)?;
+                if let Some(sent) = state.batches.first().filter(|sent| sent.id == *batch) {
+                    self.take_verdict(table, import, *sent, refusals)?;
                     self.conclude(true)?;
                 }
             }
@@ -120,18 +118,22 @@ impl<'a> Work<'a> {
         let Intake { table, import, picks } = intake;
         let is_mine = |share: &String| table.exports.iter().any(|export| export.name == *share);
         // Rows that go may free a key for those that come.
-        for (id, _) in rows.iter().filter(|(_, state)| matches!(state, RowState::Gone)) {
-            self.take_offer(intake, *id, None)?;
-        }
-        for (id, state) in rows {
-            let RowState::Present { stamp, route, cells } = state else { continue };
-            let cells = cells.pick(picks.iter().copied());
-            let has_come_back = is_mine(&import.name) || route.iter().any(is_mine);
-            let is_wanted = !has_come_back && cells.iter().any(|cell| cell != Cell::NULL);
-            let source = Source { import: import.number, base: *stamp, route: route.clone() };
-            self.take_offer(intake, *id, is_wanted.then_some(Offer { source, cells }))?;
-        }
-        Ok(())
+        let (gone, others): (Vec<_>, _) = rows.iter().partition(|(_, state)| matches!(state, RowState::Gone));
+        self.in_bulk(table, gone.iter().map(|(id, _)| *id).collect(), |work| {
+            gone.iter().try_for_each(|(id, _)| work.take_offer(intake, *id, None))
+        })?;
+        let present = others.iter().filter(|(_, state)| matches!(state, RowState::Present { .. }));
+        self.in_bulk(table, present.map(|(id, _)| *id).collect(), |work| {
+            for (id, state) in &others {
+                let RowState::Present { stamp, route, cells } = state else { continue };
+                let cells = cells.pick(picks.iter().copied());
+                let has_come_back = is_mine(&import.name) || route.iter().any(is_mine);
+                let is_wanted = !has_come_back && cells.iter().any(|cell| cell != Cell::NULL);
+                let source = Source { import: import.number, base: *stamp, route: route.clone() };
+                work.take_offer(intake, *id, is_wanted.then_some(Offer { source, cells }))?;
+            }
+            Ok(())
+        })
     }
 
     fn take_offer(
@@ -140,7 +142,7 @@ impl<'a> Work<'a> {
         id: RowId,
         offer: Option<Offer>,
     ) -> Result<()> {
-        let mut entry = table.ledger.get(self.db, id)?;
+        let mut entry = self.entry(table, id)?;
         let earlier = entry.offers.extract_if(.., |offer| offer.source.import == import.number).last();
         let mut others = entry.offers.iter().filter_map(|offer| table.import(offer.source.import));
         match (&earlier, &offer) {
@@ -177,58 +179,36 @@ impl<'a> Work<'a> {
     fn take_verdict(&mut self, table: &'a Table, import: &Share, sent: Batch, refusals: &[Refusal]) -> Result<()> {
         let (edits, label) = (&self.layout.mail.edits, self.label(import));
         let refusals: HashMap<_, _> = refusals.iter().map(|refusal| (refusal.edit, refusal)).collect();
-        let decided = edits.oldest(self.db, &label, sent.edits, usize::MAX)?;
+        let decided = edits.read(self.db, &label, 0..sent.edits, usize::MAX)?;
         edits.remove_oldest(self.db, &label, sent.edits)?;
-        self.import_state(import).batch = None;
-        for waiting in decided {
-            let (edit, refusal) = (&waiting.edit, refusals.get(&waiting.edit.stamp));
-            if let Some(Refusal { reason, .. }) = refusal {
-                let conflict = conflict(table, edit.action.name(), &waiting.row, reason.clone());
-                self.overrule(table, import, edit.trail.clone(), conflict)?;
-            }
-            let (mut entry, was_due) = (table.ledger.get(self.db, edit.row)?, self.state.application_due);
-            entry.waiting_edits = entry.waiting_edits.saturating_sub(1);
-            entry.draft.take_if(|_| entry.waiting_edits == 0);
-            self.settle(table, entry)?;
-            // The application would only make the same edit again.
-            if waiting.by_application && refusal.is_some_and(|refusal| !refusal.lost) {
-                self.state.application_due = was_due;
-            }
-        }
-        Ok(())
+        self.import_state(import).batches.remove(0);
+        self.in_bulk(table, decided.iter().map(|waiting| waiting.edit.row).collect(), |work| {
+            decided
+                .iter()
+                .try_for_each(|waiting| work.decide(table, import, waiting, refusals.get(&waiting.edit.stamp).copied()))
+        })
     }
 
-    /// An import asks for rows until it has them all, and then for a verdict on one batch at a time.
-    pub fn send_requests(&mut self) -> Result<()> {
-        for (table, import) in self.layout.imports() {
-            let (state, repeats) = (self.import_state(import).clone(), self.to_repeat.contains(&import.index));
-            let asks_for_notices = repeats && state.is_synced() || self.to_acknowledge.contains(&import.index);
-            if let Some(last) = state.last_notice.filter(|_| asks_for_notices) {
-                self.request(import, &Request::Notices { importer: self.importer(table), last });
-            }
-            if !repeats && (state.batch.is_some() || !state.is_synced()) {
-                continue;
-            }
-            let request = if state.is_synced() {
-                let (count, bytes) = state.batch.map_or((BATCH_EDITS, BATCH_BYTES), |batch| (batch.edits, usize::MAX));
-                let waiting = self.layout.mail.edits.oldest(self.db, &self.label(import), count, bytes)?;
-                if waiting.is_empty() {
-                    continue;
-                }
-                let batch = state.batch.unwrap_or_else(|| Batch { id: self.new_id(), edits: waiting.len() });
-                self.import_state(import).batch = Some(batch);
-                self.import_state(import).last_notice.get_or_insert_default();
-                let edits = waiting.into_iter().map(|waiting| waiting.edit).collect();
-                Request::Edits { importer: self.importer(table), batch: batch.id, edits }
-            } else {
-                Request::Rows { after: state.synced_through }
-            };
-            self.request(import, &request);
+    fn decide(
+        &mut self,
+        table: &'a Table,
+        import: &Share,
+        waiting: &WaitingEdit,
+        refusal: Option<&Refusal>,
+    ) -> Result<()> {
+        let edit = &waiting.edit;
+        if let Some(Refusal { reason, .. }) = refusal {
+            let conflict = conflict(table, edit.action.name(), &waiting.row, reason.clone());
+            self.overrule(table, import, edit.trail.clone(), conflict)?;
+        }
+        let (mut entry, was_due) = (self.entry(table, edit.row)?, self.state.application_due);
+        entry.waiting_edits = entry.waiting_edits.saturating_sub(1);
+        entry.draft.take_if(|_| entry.waiting_edits == 0);
+        self.settle(table, entry)?;
+        // The application would only make the same edit again.
+        if waiting.by_application && refusal.is_some_and(|refusal| !refusal.lost) {
+            self.state.application_due = was_due;
         }
         Ok(())
-    }
-
-    fn request(&mut self, import: &Share, request: &Request) {
-        self.output.messages.push((inbox_of(&import.name), encode(request)));
     }
 }

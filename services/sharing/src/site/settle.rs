@@ -43,7 +43,7 @@ impl<'a> Work<'a> {
     ) -> Result<Result<Option<Row>, String>> {
         let (key, rows) = (AttemptKey::Row(entry.id), &table.rows);
         let mut put = |values: &[(usize, Cell)]| {
-            self.attempt(key, false, |work| work.write(|db| rows.put(db, entry.place.as_ref(), values).map(Some)))
+            self.attempt(key, false, |work| work.write(|db| rows.put(db, entry, values).map(Some)))
         };
         match (&entry.place, wanted) {
             (None, None) => Ok(Ok(None)),
@@ -114,7 +114,7 @@ impl<'a> Work<'a> {
         let mut moved = Vec::new();
         for (table, id, reason) in blocked.iter().filter(|(_, _, reason)| reason.starts_with("UNIQUE")) {
             let entry = table.ledger.get(self.db, *id)?;
-            let (Some(place), Some(wanted)) = (&entry.place, wanted(&entry)) else { continue };
+            let Some(wanted) = wanted(&entry).filter(|_| entry.place.is_some()) else { continue };
             let mut clashing = differences(table, &entry, &wanted);
             clashing.retain(|&(column, _)| reason.contains(table.rows.name_of(column)));
             let (number, text) = (self.new_id() as i64, self.next_id.to_string());
@@ -126,7 +126,7 @@ impl<'a> Work<'a> {
             }));
             let values: Vec<_> = clashing.iter().map(|&(column, _)| column).zip(aside.iter()).collect();
             if !values.is_empty() {
-                let row = self.write(|db| table.rows.put(db, Some(place), &values))?;
+                let row = self.write(|db| table.rows.put(db, &entry, &values))?;
                 self.record(table, entry, Some(row), None)?;
                 moved.push((*table, *id));
             }

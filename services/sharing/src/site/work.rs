@@ -13,6 +13,7 @@ use crate::cells::Cells;
 use crate::error::{Error, Result};
 use crate::store::compare::Scope;
 use crate::store::ledger::Entry;
+use crate::store::read_ahead::ReadAhead;
 use crate::store::rows::Row;
 use crate::store::state::State;
 use crate::store::table::Table;
@@ -43,9 +44,7 @@ pub struct Work<'a> {
     pub next_id: u64,
     pub output: Output,
     /// By table, the rows that importers have yet to hear of, and the exports that showed each before.
-    pub unannounced: BTreeMap<&'a str, BTreeMap<RowId, (u64, Entry)>>,
-    /// The entries in `unannounced` may be ones that the ledger no longer has.
-    pub has_rolled_back: bool,
+    pub unannounced: BTreeMap<&'a str, Vec<(RowId, u64)>>,
     /// The importers that may have notices waiting.
     pub to_notify: BTreeSet<Hop>,
     /// The imports that have brought new notices.
@@ -59,6 +58,7 @@ pub struct Work<'a> {
     /// A write set off a trigger or a foreign key, which may have changed other rows.
     stirred: bool,
     is_journal_off: bool,
+    ahead: ReadAhead,
     doomed: &'a mut HashMap<AttemptKey, String>,
 }
 
@@ -82,8 +82,8 @@ impl<'a> Work<'a> {
             backlogs,
             stirred,
             doomed,
-            has_rolled_back: false,
             is_journal_off: false,
+            ahead: ReadAhead::default(),
         }
     }
 
@@ -116,7 +116,6 @@ impl<'a> Work<'a> {
             }
             Err(refusal) => {
                 guard("ROLLBACK TO attempt")?;
-                self.has_rolled_back = true;
                 self.output.warnings.truncate(before.0);
                 (self.output.conflicts, self.state.application_due) = (before.1, before.2);
                 Err(refusal.to_string())
@@ -136,15 +135,27 @@ impl<'a> Work<'a> {
         Ok(written)
     }
 
-    /// Runs `task`, which writes about so many `rows`, with no journal if that is safe and worth recompiling for.
-    pub fn in_bulk<T>(&mut self, rows: usize, task: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if rows < BULK_ROWS || !self.layout.has_plain_writes {
+    /// Runs `task`, which takes up the rows `ids` in turn. If there are many, and writing one changes no other, it
+    /// has no journal and their entries are read together.
+    pub fn in_bulk<T>(
+        &mut self,
+        table: &Table,
+        ids: Vec<RowId>,
+        task: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if ids.len() < BULK_ROWS || !self.layout.has_plain_writes {
             return task(self);
         }
+        self.ahead = ReadAhead::of(ids);
         self.is_journal_off = !self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
-        let result = task(self);
+        let result = table.ledger.batched(self.db, || task(self));
+        self.ahead = ReadAhead::default();
         self.is_journal_off = !self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, true)?;
         result
+    }
+
+    pub fn entry(&mut self, table: &Table, id: RowId) -> Result<Entry> {
+        self.ahead.get(self.db, &table.ledger, id)
     }
 
     /// Captures whatever else the last write changed.
@@ -166,8 +177,7 @@ impl<'a> Work<'a> {
         let entry = Entry { place, cells, shown, stamp, ..entry };
         table.ledger.put(self.db, &entry, moved)?;
         if is_news {
-            let slot = self.unannounced.entry(&table.name).or_default().entry(entry.id);
-            slot.or_insert_with(|| (shown_before, Entry::default())).1 = entry;
+            self.unannounced.entry(&table.name).or_default().push((entry.id, shown_before));
         }
         Ok(())
     }

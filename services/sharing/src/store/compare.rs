@@ -39,8 +39,8 @@ pub fn compare(db: &Connection, table: &Table, scope: Scope) -> Result<Differenc
     let is_bulk = writes >= MAX_WRITES || writes > BULK_WRITES && writes * SEEK_COST > table.rows.count(db)?;
     let is_noted = !is_bulk && (scope == Scope::Noted || scope == Scope::Written && !table.has_wide_filter);
     let noted = if is_noted { compare_noted(db, table, &table.journal.read(db)?.moves, scope)? } else { None };
-    let mut found = noted.map_or_else(|| compare_all(db, table), Ok)?;
-    if !found.deleted.is_empty() {
+    let mut found = noted.map_or_else(|| compare_all(db, table, writes as usize), Ok)?;
+    if !found.deleted.is_empty() && (!found.inserted.is_empty() || !table.imports.is_empty()) {
         let (Notes { moves, last_values }, keyless) = (table.journal.read(db)?, table.key.is_empty());
         let identity =
             |cells: &Cells| Some(if keyless { cells.clone() } else { cells.pick(table.key.iter().copied()) });
@@ -75,8 +75,8 @@ fn compare_noted(db: &Connection, table: &Table, moves: &Moves, scope: Scope) ->
 }
 
 /// Reads the table beside the ledger for as long as they are in the same order, and looks up the other rows.
-fn compare_all(db: &Connection, table: &Table) -> Result<Differences> {
-    let mut found = Differences::default();
+fn compare_all(db: &Connection, table: &Table, writes: usize) -> Result<Differences> {
+    let mut found = Differences { updated: Vec::with_capacity(writes), ..Differences::default() };
     let (mut entries, mut rows) = (HashMap::default(), Vec::new());
     table.ledger.by_place(db, |ledger| {
         let mut next = ledger.next().transpose()?;

@@ -1,19 +1,25 @@
 //! What a site knows about each row of a shared table, as of its last transaction.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use namering_common::text::excerpt;
 use rusqlite::{Connection, Params};
 use serde::{Deserialize, Serialize};
 
+use super::ledger_writer::{LedgerWriter, Record};
 use super::rows::Place;
 use super::{decode, number, own_name, quote};
 use crate::cells::Cells;
 use crate::error::{Error, Result};
-use crate::wire::{RowId, Stamp, encode};
+use crate::wire::{LAST_ID, RowId, Stamp, encode};
 
 /// A larger one could not be decoded.
 const MAX_ENTRY_BYTES: usize = 60 << 20;
+const RUN_BYTES: usize = 1 << 20;
+/// How many unwanted entries a run may pass, beyond one for each that is wanted.
+const RUN_SLACK: usize = 8;
 
 /// Cells follow the table's tracked columns.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,8 +70,7 @@ pub struct Ledger {
     table: String,
     by_id: String,
     by_place: String,
-    put: String,
-    put_in_place: String,
+    writer: RefCell<LedgerWriter>,
 }
 
 impl Ledger {
@@ -81,15 +86,37 @@ impl Ledger {
             of: of.into(),
             by_id: format!("SELECT entry FROM {table} WHERE id = ?"),
             by_place: format!("SELECT entry FROM {table} WHERE place = ?"),
-            put: format!("REPLACE INTO {table} VALUES (?, ?, ?, ?)"),
-            put_in_place: format!("UPDATE {table} SET entry = ?4 WHERE id = ?1 AND place = ?2 AND blocked = ?3"),
+            writer: RefCell::new(LedgerWriter::new(&table)),
             table,
         })
     }
 
     /// A blank entry if there is none.
     pub fn get(&self, db: &Connection, id: RowId) -> Result<Entry> {
+        self.flush(db)?;
         Ok(first(db, &self.by_id, [id as i64])?.unwrap_or_else(|| Entry { id, ..Entry::default() }))
+    }
+
+    /// The entries for the first of `ids`, for as long as one pass is quicker than looking each up.
+    pub fn get_run(&self, db: &Connection, ids: &[RowId]) -> Result<VecDeque<Entry>> {
+        self.flush(db)?;
+        let ascending = ids.chunk_by(|a, b| a < b).next().filter(|ids| ids[ids.len() - 1] < LAST_ID);
+        let Some(ids @ [first, ..]) = ascending else { return Ok(VecDeque::new()) };
+        let (mut entries, mut seen, mut bytes) = (VecDeque::with_capacity(ids.len()), 0, 0);
+        let mut select =
+            db.prepare_cached(&format!("SELECT id, entry FROM {} WHERE id >= ? ORDER BY id", self.table))?;
+        let mut rows = select.query([*first as i64])?;
+        while entries.len() < ids.len() && seen <= 2 * entries.len() + RUN_SLACK && bytes < RUN_BYTES {
+            let row = rows.next()?;
+            let found = row.map_or(Ok(i64::MAX), |row| row.get(0))? as RowId;
+            while let Some(&id) = ids.get(entries.len()).filter(|&&id| id <= found) {
+                let entry = row.filter(|_| id == found).map(|row| decode(row, 1)).transpose()?;
+                entries.push_back(entry.unwrap_or_else(|| Entry { id, ..Entry::default() }));
+            }
+            seen += 1;
+            bytes += entries.back().map_or(0, |entry| entry.cells.0.len());
+        }
+        Ok(entries)
     }
 
     pub fn at(&self, db: &Connection, place: &Place) -> Result<Option<Entry>> {
@@ -100,6 +127,7 @@ impl Ledger {
     pub fn put(&self, db: &Connection, entry: &Entry, moved: bool) -> Result<()> {
         let is_blocked = entry.obstacle.is_some();
         if entry.place.is_none() && entry.offers.is_empty() && entry.waiting_edits == 0 {
+            self.flush(db)?;
             db.prepare_cached(&format!("DELETE FROM {} WHERE id = ?", self.table))?.execute([entry.id as i64])?;
             return Ok(());
         }
@@ -110,12 +138,22 @@ impl Ledger {
                 excerpt(&self.of)
             )));
         }
-        let values = (entry.id as i64, entry.place.as_ref().map(|place| &place.0[..]), is_blocked, &bytes);
-        // Leaving the indexes alone saves most of the cost.
-        if moved || db.prepare_cached(&self.put_in_place)?.execute(values)? == 0 {
-            db.prepare_cached(&self.put)?.execute(values)?;
-        }
-        Ok(())
+        let record = Record { id: entry.id as i64, place: entry.place.clone(), is_blocked, entry: bytes };
+        self.writer.borrow_mut().put(db, record, moved)
+    }
+
+    /// Runs `task` with its puts written together. It may read only by ID, and not roll a put back.
+    pub fn batched<T>(&self, db: &Connection, task: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.writer.borrow_mut().is_batching = true;
+        let result = task().and_then(|done| self.flush(db).map(|()| done));
+        let mut writer = self.writer.borrow_mut();
+        writer.discard();
+        writer.is_batching = false;
+        result
+    }
+
+    fn flush(&self, db: &Connection) -> Result<()> {
+        self.writer.borrow_mut().flush(db)
     }
 
     /// Visits the entries with IDs above `after`, in order.

@@ -9,8 +9,8 @@ use crate::cells::Cells;
 use crate::error::Result;
 use crate::wire::{Edit, Notice, Refusal, encode};
 
-/// An importer repeats only its last batch, but a killed one's request may arrive late.
-const VERDICTS_PER_IMPORTER: i64 = 4;
+/// An importer repeats only its last two batches, but a killed one's request may arrive late.
+const VERDICTS_PER_IMPORTER: i64 = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct WaitingEdit {

@@ -3,10 +3,13 @@
 pub mod application;
 pub mod compare;
 pub mod conflicts;
+mod forecast;
 pub mod journal;
 pub mod ledger;
+mod ledger_writer;
 pub mod mail;
 pub mod queue;
+pub mod read_ahead;
 pub mod rows;
 pub mod state;
 pub mod table;

@@ -1,6 +1,7 @@
 //! Messages that stay in the file, in order, until the site that they are for has answered.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use rusqlite::Connection;
 use serde::Serialize;
@@ -36,13 +37,15 @@ impl<T: Serialize + DeserializeOwned> Queue<T> {
         Ok(db.prepare_cached(&sql)?.query_row([recipient], |row| row.get(0))?)
     }
 
-    /// Up to `count` of the oldest messages, ending with the one that takes them past `bytes`.
-    pub fn oldest(&self, db: &Connection, recipient: &str, count: usize, bytes: usize) -> Result<Vec<T>> {
-        let sql = format!("SELECT message, length(message) FROM {} WHERE recipient = ? ORDER BY n", self.table);
+    /// The messages at `places` from the oldest, ending early with one that takes them past `bytes`.
+    pub fn read(&self, db: &Connection, recipient: &str, places: Range<usize>, bytes: usize) -> Result<Vec<T>> {
+        let table = &self.table;
+        let sql =
+            format!("SELECT message, length(message) FROM {table} WHERE recipient = ? ORDER BY n LIMIT -1 OFFSET ?");
         let mut select = db.prepare_cached(&sql)?;
-        let (mut rows, mut messages, mut taken) = (select.query([recipient])?, Vec::new(), 0);
+        let (mut rows, mut messages, mut taken) = (select.query((recipient, places.start as i64))?, Vec::new(), 0);
         while taken < bytes
-            && messages.len() < count
+            && messages.len() < places.len()
             && let Some(row) = rows.next()?
         {
             messages.push(decode(row, 0)?);

@@ -1,8 +1,12 @@
 //! Reads and writes the rows of a user's table.
 
+use std::cell::RefCell;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
+use super::forecast::Forecast;
+use super::ledger::Entry;
 use super::state::TableState;
 use super::{number, quote};
 use crate::cells::{Cell, Cells};
@@ -33,6 +37,19 @@ pub struct Rows {
     select_all: String,
     select_one: String,
     filters: usize,
+    /// `None` where only SQLite can say what a write leaves.
+    forecast: Option<Forecast>,
+    /// Successive rows mostly need the same statement.
+    last_put: RefCell<Put>,
+}
+
+/// A statement that updates or inserts some columns.
+#[derive(Default)]
+struct Put {
+    is_update: bool,
+    columns: Vec<usize>,
+    sql: String,
+    returns_place: bool,
 }
 
 impl Rows {
@@ -56,7 +73,10 @@ impl Rows {
         let at_place = format!("WHERE {} = ?", locator.join(" = ? AND "));
         let select_one = format!("{select_all} {at_place}");
         let (columns, filters) = (state.columns.clone(), state.exports.len());
+        let has_filter = state.exports.iter().any(|export| export.filter.is_some());
         Ok(Rows {
+            forecast: Forecast::of(db, name, &state.columns)?.filter(|_| !has_filter),
+            last_put: RefCell::default(),
             columns,
             restorable,
             table,
@@ -94,30 +114,49 @@ impl Rows {
         select.query_map([], |row| Ok(self.unpack(row)))?.try_for_each(|row| visit(row?))
     }
 
-    /// Updates the row at `place`, or without one inserts a row. Gives the row as the table then has it.
-    pub fn put(&self, db: &Connection, place: Option<&Place>, values: &[(usize, Cell)]) -> Result<Row> {
-        let Rows { table, on_conflict, at_place, .. } = self;
-        let names: Vec<_> = values.iter().map(|&(column, _)| quote(self.name_of(column))).collect();
-        let mut sql = match place {
-            Some(_) => format!("UPDATE {on_conflict} {table} SET {} = ? {at_place}", names.join(" = ?, ")),
-            None => {
-                let marks = ", ?".repeat(names.len() - 1);
-                format!("INSERT {on_conflict} INTO {table}({}) VALUES (?{marks})", names.join(", "))
-            }
-        };
+    /// Updates the row of `entry`, or inserts one if it has no place. Gives the row as the table then has it.
+    pub fn put(&self, db: &Connection, entry: &Entry, values: &[(usize, Cell)]) -> Result<Row> {
+        let (place, mut put) = (entry.place.as_ref(), self.last_put.borrow_mut());
+        let columns = values.iter().map(|&(column, _)| column);
+        if put.is_update != place.is_some() || !columns.clone().eq(put.columns.iter().copied()) {
+            *put = self.compose(place.is_some(), columns.collect());
+        }
         let bound = values.iter().map(|&(_, cell)| cell).chain(place.into_iter().flat_map(Cells::iter));
-        let sets_key =
-            || values.iter().any(|&(column, _)| self.primary_key.iter().any(|key| key == self.name_of(column)));
-        // RETURNING is slow, so it is left out where the place is known without it.
-        let place = if place.map_or(self.without_rowid, |_| sets_key()) {
-            sql += &format!(" RETURNING {}", self.locator.join(", "));
+        let place = if put.returns_place {
             let read = |row: &rusqlite::Row| Ok(Cells::read(row, 0..self.locator.len()));
-            db.prepare_cached(&sql)?.query_one(params_from_iter(bound), read).optional()?
+            db.prepare_cached(&put.sql)?.query_one(params_from_iter(bound), read).optional()?
         } else {
-            let written = db.prepare_cached(&sql)?.execute(params_from_iter(bound))? > 0;
+            let written = db.prepare_cached(&put.sql)?.execute(params_from_iter(bound))? > 0;
             written.then(|| place.cloned().unwrap_or_else(|| Cells::pack([ValueRef::Integer(db.last_insert_rowid())])))
         };
-        place.map_or(Ok(None), |place| self.read(db, &place))?.ok_or_else(skipped)
+        let (place, before) = (place.ok_or_else(skipped)?, put.is_update.then_some(&entry.cells));
+        match self.forecast.as_ref().and_then(|forecast| forecast.after(before, values)) {
+            Some(cells) => Ok(Row { place, cells, shown: (0..self.filters).map(|export| 1 << export).sum() }),
+            None => self.read(db, &place)?.ok_or_else(skipped),
+        }
+    }
+
+    /// For a file in which a write can set off another.
+    pub fn always_read_back(&mut self) {
+        self.forecast = None;
+    }
+
+    fn compose(&self, is_update: bool, columns: Vec<usize>) -> Put {
+        let Rows { table, on_conflict, at_place, .. } = self;
+        let names: Vec<_> = columns.iter().map(|&column| quote(self.name_of(column))).collect();
+        let mut sql = if is_update {
+            format!("UPDATE {on_conflict} {table} SET {} = ? {at_place}", names.join(" = ?, "))
+        } else {
+            let marks = ", ?".repeat(names.len() - 1);
+            format!("INSERT {on_conflict} INTO {table}({}) VALUES (?{marks})", names.join(", "))
+        };
+        let sets_key = columns.iter().any(|&column| self.primary_key.iter().any(|key| key == self.name_of(column)));
+        // RETURNING is slow, so it is left out where the place is known without it.
+        let returns_place = if is_update { sets_key } else { self.without_rowid };
+        if returns_place {
+            sql += &format!(" RETURNING {}", self.locator.join(", "));
+        }
+        Put { is_update, columns, sql, returns_place }
     }
 
     pub fn delete(&self, db: &Connection, place: &Place) -> Result<()> {

@@ -51,16 +51,19 @@ pub struct ImportState {
     pub last_update: Option<u64>,
     /// The rows up to this ID are as the last update left them.
     pub synced_through: RowId,
-    pub batch: Option<Batch>,
+    /// Oldest first.
+    pub batches: Vec<Batch>,
     /// `None` until an edit has been sent, for there can be no notice before that.
     pub last_notice: Option<u64>,
 }
 
-/// The oldest of an import's waiting edits, which have been sent and await a verdict.
+/// A run of an import's oldest waiting edits, which get one verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub id: u64,
     pub edits: usize,
+    /// False while it has yet to be sent, or sent again.
+    pub is_out: bool,
 }
 
 /// A reader's place in a topic.
