@@ -139,6 +139,17 @@ fn the_providers_constraints_refuse_only_the_edits_that_break_them() {
 }
 
 #[test]
+fn a_providers_reason_is_kept_short_and_safe_to_print() {
+    let ring = Ring::new();
+    let (fleet, desk) = ring.fleet_and_desk();
+    let reason = format!("\x1b[2J{}", "é".repeat(5000));
+    fleet.run(&format!("create trigger veto before update on cabs begin select raise(abort, '{reason}'); end"));
+    desk.run("update cabs set customer = 'c' where id = 1");
+    let kept = "select substr(reason, 1, 42), length(reason) < 1000 from namering_conflicts";
+    desk.holds(kept, &[r"the provider's table refused it: \x1b[2Jéé 1"]);
+}
+
+#[test]
 fn a_row_that_the_importers_table_cannot_take_waits_and_displaces_nothing() {
     let ring = Ring::new();
     let fleet = ring.site("fleet", FLEET, &export("cabs", "id area customer", "")).started();

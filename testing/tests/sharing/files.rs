@@ -25,6 +25,24 @@ fn every_value_survives_exactly_in_both_directions() {
 }
 
 #[test]
+fn a_value_that_the_importers_table_converts_or_fills_in_is_no_edit() {
+    let ring = Ring::new();
+    let schema = "create table t(id, size, name);
+        with recursive n(id) as (select 1 union all select id + 1 from n limit 300)
+        insert into t select id, iif(id % 2, id, '0' || id), iif(id % 3, 'text', 1.5) from n";
+    let provider = ring.site("provider", schema, &export("t", "id size name", "")).started();
+    let schema = "create table t(id integer primary key, size int, name text, note default 'new')";
+    let mut importer = ring.site("importer", schema, &import("provider/t", "t", "id size name", "")).started();
+    importer.holds("select count(*) from t where size = id and note = 'new'", &["300"]);
+    provider.run("update t set size = iif(id % 5, -id, -1.0 * id)");
+    importer.holds("select count(*) from t where size = -id", &["300"]);
+    // A start compares every row with what the agent took it to be.
+    importer.stop();
+    importer.start();
+    importer.has_conflicts("id", &[]);
+}
+
+#[test]
 fn odd_names_are_only_names() {
     let ring = Ring::new();
     let table = r#""a ""b""; drop table x""#;

@@ -13,6 +13,9 @@ use crate::store::state::ExportState;
 use crate::store::table::{Share, Table};
 use crate::wire::{Action, Edit, Hop, LAST_ID, News, Refusal, Request};
 
+/// A verdict that refuses every edit of a batch must still fit in a message.
+const MAX_REASON_BYTES: usize = 1000;
+
 impl<'a> Work<'a> {
     pub fn export_state(&mut self, export: &Share) -> &mut ExportState {
         self.state.exports.entry(export.name.clone()).or_default()
@@ -148,7 +151,8 @@ impl<'a> Work<'a> {
     }
 }
 
-fn refusal(edit: &Edit, reason: String) -> Refusal {
+fn refusal(edit: &Edit, mut reason: String) -> Refusal {
+    reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
     Refusal { edit: edit.stamp, lost: false, reason }
 }
 

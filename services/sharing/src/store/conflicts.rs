@@ -1,7 +1,8 @@
 //! The table in which users find the changes that were not made. Agents only ever add to it.
 
+use namering_common::text::{json_line, one_line};
 use rusqlite::Connection;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use crate::cells::Cell;
 use crate::error::Result;
@@ -22,6 +23,7 @@ pub fn keep(db: &Connection, site: &str, share: &str, table: &str, conflict: &Co
         "INSERT INTO {TABLE}(time, site, share, table_name, action, row, reason) \
          VALUES (strftime('%Y-%m-%dT%H:%M:%fZ'), ?, ?, ?, ?, ?, ?)"
     );
-    let values = (site, share, table, &conflict.action, Value::Object(row).to_string(), &conflict.reason);
+    // Another site may have written these, and `sqlite3` would print them as they are.
+    let values = (site, share, table, one_line(&conflict.action), json_line(&row), one_line(&conflict.reason));
     Ok(db.prepare_cached(&sql)?.execute(values).map(drop)?)
 }
