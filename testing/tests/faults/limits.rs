@@ -57,7 +57,9 @@ fn a_close_down_that_would_not_fit_is_refused() {
 fn deleting_small_names_makes_room_although_inserts_keep_being_tried() {
     let lab = Lab::default();
     let mut bootstrap = lab.member(0, &["--max-memory", "1MiB"]);
-    let (value, mut count) = ("v".repeat(400), 0);
+    let (value, mut count) = ("v".repeat(400), 2200);
+    lab.write("names.txt", (0..count).map(|number| format!("{{one}}{number:05} {value}\n")).collect::<String>());
+    bootstrap.ok("load names.txt");
     while bootstrap.ask(&format!("insert {{one}}{count:05} {value}"))["ok"] == true {
         count += 1;
     }
