@@ -66,7 +66,7 @@ pub async fn measure(figures: &mut Figures, names: &Names) -> Result<()> {
     let mut remote = ring.lab.client();
     for (work, shell) in [("a server's shell", &mut ring.servers[0]), ("ringctl's shell", &mut remote)] {
         time_each(figures, &format!("lookup in {work}"), 2000, || {
-            ensure!(shell.ok(&format!("lookup {}", names.any()))["value"].is_string());
+            ensure!(shell.ok(&format!("lookup {}", few.any()))["value"].is_string());
             Ok(())
         })?;
     }
