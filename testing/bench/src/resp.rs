@@ -54,9 +54,9 @@ pub fn get(figures: &mut Figures, names: &Names) -> Result<()> {
         let bytes = server.memory_bytes("VmRSS") as f64 - empty_bytes;
         figures.add("Resident bytes per name and copy", system, bytes / names.count as f64);
         for (depth, requests) in [(16, 4 * names.count), (1, names.count / 2)] {
-            let before = process::cpu_seconds(server)?;
+            let before = server.cpu_time().as_secs_f64();
             let rate = benchmark(lab, port, names, requests, &format!("-t get -P {depth}"))?;
-            let cpu_us = (process::cpu_seconds(server)? - before) * 1e6 / requests as f64;
+            let cpu_us = (server.cpu_time().as_secs_f64() - before) * 1e6 / requests as f64;
             figures.add(format!("GET -P {depth}, per second"), system, rate);
             figures.add(format!("GET -P {depth}, server CPU µs each"), system, cpu_us);
         }

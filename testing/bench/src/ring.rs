@@ -4,8 +4,6 @@ use anyhow::Result;
 use namering_client::Client;
 use namering_testing::{Lab, Program};
 
-use crate::process;
-
 pub struct Ring {
     /// Before `lab`, so that they end before their folder is removed.
     pub servers: Vec<Program>,
@@ -34,7 +32,7 @@ impl Ring {
         Ok(Client::connect(self.ids.iter().map(|&id| self.lab.address(id))).await?)
     }
 
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        self.servers.iter().map(process::cpu_seconds).sum()
+    pub fn cpu_seconds(&self) -> f64 {
+        self.servers.iter().map(|server| server.cpu_time().as_secs_f64()).sum()
     }
 }

@@ -119,9 +119,9 @@ pub async fn sizes(figures: &mut Figures, names: &Names) -> Result<()> {
         figures.time(&format!("{size} servers: entering the empty ring"), || newcomer.ok("enter"));
         newcomer.ok("exit");
         std::thread::sleep(REST);
-        let before = ring.cpu_seconds()?;
+        let before = ring.cpu_seconds();
         std::thread::sleep(2 * SPELL);
-        let idle = (ring.cpu_seconds()? - before) / (2 * SPELL).as_secs_f64() / f64::from(size);
+        let idle = (ring.cpu_seconds() - before) / (2 * SPELL).as_secs_f64() / f64::from(size);
         figures.add(format!("{size} servers: idle CPU of each, % of a core"), OURS, 100.0 * idle);
 
         let client = ring.client().await?;
@@ -129,7 +129,7 @@ pub async fn sizes(figures: &mut Figures, names: &Names) -> Result<()> {
         // The same load on each server, whatever their number.
         let load = Load::lasting(SPELL, 256 * usize::from(size));
         for kind in ["write", "read"] {
-            let before = ring.cpu_seconds()?;
+            let before = ring.cpu_seconds();
             let request = async |_| match kind {
                 "write" => client.insert(names.any(), &names.value).await.map(drop),
                 _ => client.lookup(names.any()).await.map(drop),
@@ -138,7 +138,7 @@ pub async fn sizes(figures: &mut Figures, names: &Names) -> Result<()> {
             figures.add(
                 format!("{size} servers: CPU µs per direct {kind}"),
                 OURS,
-                (ring.cpu_seconds()? - before) * 1e6 / requests,
+                (ring.cpu_seconds() - before) * 1e6 / requests,
             );
         }
     }

@@ -47,13 +47,6 @@ fn time_edits(label: &str, from: &Connection, to: &Connection, rows: usize) {
     println!("  one row, {label}: median {:.1?}, slowest {:.1?}", times[EDITS / 2], times[EDITS - 1]);
 }
 
-/// The time that all of the agent's threads have been running.
-fn processor_time(site: &Site) -> Duration {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", site.agent().id())).unwrap();
-    let ticks: u64 = stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
-    Duration::from_millis(10 * ticks)
-}
-
 fn measure(rows: usize) {
     let lab = Lab::default();
     let _servers = lab.ring([0, 300, 600]);
@@ -69,7 +62,7 @@ fn measure(rows: usize) {
     desk.launch(&[]);
     // Rows travel in order, so the last one shows that all have come.
     let report = |label: &str, at: &Connection, customer: &str| {
-        let busy = || processor_time(&fleet) + processor_time(&desk);
+        let busy = || fleet.agent().cpu_time() + desk.agent().cpu_time();
         let (before, time) = (busy(), until_shown(at, rows, customer));
         let rate = rows as f64 / time.as_secs_f64();
         println!("  {label}: {time:.2?}, {rate:.0} rows/s; the agents ran for {:?}", busy() - before);
@@ -88,9 +81,9 @@ fn measure(rows: usize) {
     wait_until("the verdicts", || desk.waiting_edits() == 0);
     ring.wait_until_quiet();
     if rows == 10_000 {
-        let before = processor_time(&desk) + processor_time(&fleet);
+        let before = desk.agent().cpu_time() + fleet.agent().cpu_time();
         sleep(IDLE);
-        println!("  both agents, idle for {IDLE:?}: {:?}", processor_time(&desk) + processor_time(&fleet) - before);
+        println!("  both agents, idle for {IDLE:?}: {:?}", desk.agent().cpu_time() + fleet.agent().cpu_time() - before);
     }
 }
 
