@@ -8,7 +8,7 @@ use namering_common::message::{BackupPart, Refusal, Request};
 use namering_common::position::{Position, ServerId};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::client::not_applied;
+use crate::error::not_applied;
 use crate::lane::PATIENCE;
 use crate::ring::Ring;
 use crate::{Client, Error};

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use crate::Error;
 use crate::dispatch::Dispatcher;
+use crate::error::not_applied;
 use crate::lane::{PATIENCE, Submission};
 use crate::ring::{LocalServer, Ring};
 use crate::wait::Waits;
@@ -176,12 +177,5 @@ impl Client {
                 result => return result.map_err(|refusal| refusal.unsure_if(unsure)),
             }
         }
-    }
-}
-
-pub(crate) fn not_applied(refusal: Refusal) -> Error {
-    match refusal {
-        Refusal::Denied(reason) => Error::Denied(reason),
-        other => Error::Unavailable(other.to_string()),
     }
 }

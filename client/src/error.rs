@@ -1,3 +1,4 @@
+use namering_common::message::Refusal;
 use namering_common::op::Rejection;
 
 /// Why a request failed, and so what its caller may do next.
@@ -30,5 +31,12 @@ impl Error {
     /// For a reply of another kind than the operation that was submitted.
     pub fn wrong_reply() -> Error {
         Error::OutcomeUnknown("the server's reply does not fit the request".into())
+    }
+}
+
+pub(crate) fn not_applied(refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::Denied(reason) => Error::Denied(reason),
+        other => Error::Unavailable(other.to_string()),
     }
 }

@@ -13,6 +13,7 @@ use namering_common::position::{Position, ServerId};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
+use crate::error::not_applied;
 use crate::{Answer, Error, Path, Route};
 
 /// How long a request is retried. With its last attempt, it ends within ten seconds.
@@ -121,11 +122,9 @@ impl Lane {
         let Some(Flight { ops, unsure, cause: Some(cause), .. }) = self.flight.take() else { return };
         let overdue = self.queue.iter().take_while(|(_, deadline)| *deadline <= now).count();
         for (index, (submission, _)) in self.queue.drain(..ops.max(overdue)).enumerate() {
-            let error = match &cause {
-                _ if index < ops && unsure && submission.op.writes() => Error::OutcomeUnknown(cause.to_string()),
-                Refusal::Denied(reason) => Error::Denied(reason.clone()),
-                _ => Error::Unavailable(cause.to_string()),
-            };
+            let may_have_applied = index < ops && unsure && submission.op.writes();
+            let error =
+                if may_have_applied { Error::OutcomeUnknown(cause.to_string()) } else { not_applied(cause.clone()) };
             let _ = submission.caller.send(Err(error));
         }
     }

@@ -1,10 +1,11 @@
 //! What a client knows of the ring: its map, its time, and how to reach its servers.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, WeakShared};
 use futures_util::stream::FuturesUnordered;
 use namering_common::frame::Channel;
 use namering_common::host::Host;
@@ -16,7 +17,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
-use crate::wait::Held;
+pub(crate) type Attempt = BoxFuture<'static, Result<Answers, Refusal>>;
 
 /// A server in the client's own process, which it reaches without a socket.
 pub trait LocalServer: Send + Sync + 'static {
@@ -28,7 +29,8 @@ pub trait LocalServer: Send + Sync + 'static {
 
 pub(crate) struct Ring {
     pub host: Arc<dyn Host>,
-    pub held: Held,
+    /// The unanswered attempts of readers that wait, by their encoded server and request.
+    pub held: Mutex<BTreeMap<Vec<u8>, WeakShared<Attempt>>>,
     links: Links,
     seeds: Vec<String>,
     local: Option<Arc<dyn LocalServer>>,
@@ -72,7 +74,7 @@ impl Ring {
         };
         greeter.0.get_or_init(|| directions.map.ring);
         let (map, clock) = (Mutex::new(Arc::new(directions.map)), Mutex::new((directions.now_ms, Instant::now())));
-        Ok(Ring { host, held: Held::default(), links, seeds, local, home: directions.server, map, clock })
+        Ok(Ring { host, held: Mutex::default(), links, seeds, local, home: directions.server, map, clock })
     }
 
     pub fn map(&self) -> Arc<RingMap> {

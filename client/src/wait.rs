@@ -12,13 +12,12 @@ use namering_common::limits::LEASE_MS;
 use namering_common::message::{Answers, Batch, BatchResult, Refusal, Request};
 use namering_common::op::{Op, Reply};
 use namering_common::position::{Position, ServerId};
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::Error;
-use crate::client::not_applied;
+use crate::error::not_applied;
 use crate::lane::PATIENCE;
-use crate::ring::Ring;
+use crate::ring::{Attempt, Ring};
 
 /// A lease outlives two renewals that fail.
 pub(crate) const RENEW_EVERY: Duration = Duration::from_millis(LEASE_MS / 4);
@@ -40,18 +39,12 @@ struct Spot {
 
 type Round = (ServerId, Vec<(Spot, BatchResult)>);
 
-type Attempt = BoxFuture<'static, Result<Answers, Refusal>>;
-
-/// A client's unanswered attempts, by their encoded server and request.
-#[derive(Default)]
-pub(crate) struct Held(Mutex<BTreeMap<Vec<u8>, WeakShared<Attempt>>>);
-
-/// Takes an attempt out of [`Held`] when it is answered or abandoned.
+/// Takes an attempt out of [`Ring::held`] when it is answered or abandoned.
 struct Holding(Arc<Ring>, Vec<u8>);
 
 impl Drop for Holding {
     fn drop(&mut self) {
-        self.0.held.0.lock().remove(&self.1);
+        self.0.held.lock().remove(&self.1);
     }
 }
 
@@ -137,9 +130,8 @@ impl Waits {
 
 /// Readers that wait for the same thing share one request, and so the bytes of its answer.
 fn shared_attempt(ring: &Arc<Ring>, server: ServerId, request: Request) -> Shared<Attempt> {
-    let mut key = Vec::new();
-    codec::encode_into(&mut key, &(server, &request));
-    let mut held = ring.held.0.lock();
+    let key = codec::encode(&(server, &request));
+    let mut held = ring.held.lock();
     held.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
         let holding = Holding(ring.clone(), key.clone());
         let shared = async move {

@@ -147,13 +147,9 @@ impl Host for OpenHost {
 struct TlsListener(TcpListener, Tls);
 
 impl Listener for TlsListener {
-    fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>> {
-        Box::pin(async { Ok(self.accept_from().await?.0) })
-    }
-
-    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
+    fn accept(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
         Box::pin(async {
-            let ((arrival, peer), tls) = (self.0.accept_from().await?, self.1.clone());
+            let ((arrival, peer), tls) = (Listener::accept(&mut self.0).await?, self.1.clone());
             Ok((Box::pin(async move { tls.secure(arrival.await?.0, !tls.for_callbacks).await }) as _, peer))
         })
     }

@@ -74,9 +74,7 @@ mod tests {
     }
 
     fn decodes(request: Request) -> bool {
-        let mut bytes = Vec::new();
-        codec::encode_into(&mut bytes, &request);
-        codec::decode::<Request>(&bytes).is_ok()
+        codec::decode::<Request>(&codec::encode(&request)).is_ok()
     }
 
     #[test]

@@ -31,6 +31,12 @@ pub fn encode_into(buffer: &mut Vec<u8>, value: &impl Serialize) {
     bincode::serde::encode_into_writer(value, Appender(buffer), FORMAT).expect("writing to memory cannot fail");
 }
 
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_into(&mut bytes, value);
+    bytes
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Garbage> {
     match decode_first(bytes)? {
         (value, used) if used == bytes.len() => Ok(value),

@@ -45,17 +45,20 @@ impl Frame {
     pub fn parse(mut bytes: BytesMut) -> io::Result<Frame> {
         use Channel::*;
         let garbage = || io::Error::new(io::ErrorKind::InvalidData, "not a namering frame");
-        if bytes.len() < HEADER_BYTES - LENGTH_BYTES {
+        if bytes.len() < HEADER_BYTES {
             return Err(garbage());
         }
+        bytes.advance(LENGTH_BYTES);
         let channel = *[Hello, Ping, Client, Server, Reply].get(usize::from(bytes.get_u8())).ok_or_else(garbage)?;
         Ok(Frame { channel, call: bytes.get_u64(), body: bytes.freeze() })
     }
 }
 
 pub fn reader<R: AsyncRead>(stream: R) -> FramedRead<R, LengthDelimitedCodec> {
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
-    FramedRead::with_capacity(stream, codec, 32 << 10)
+    let mut codec = LengthDelimitedCodec::builder();
+    // The length stays in the buffer, so that a frame that ends after it is seen to be half sent.
+    codec.max_frame_length(MAX_FRAME_BYTES).num_skip(0).length_adjustment(LENGTH_BYTES as isize);
+    FramedRead::with_capacity(stream, codec.new_codec(), 32 << 10)
 }
 
 /// Writes frames until `queue` closes, joining those that are ready into one write.
@@ -78,4 +81,24 @@ pub async fn write_all<F: AsRef<[u8]>>(
         stream.flush().await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, StreamExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn every_byte_of_a_half_sent_frame_shows_in_the_buffer() {
+        let (mut near, far) = tokio::io::duplex(64);
+        let (mut frames, sent) = (reader(far), Frame::encode(Channel::Client, 7, &true));
+        for (count, &byte) in sent.iter().enumerate() {
+            assert!(frames.next().now_or_never().is_none());
+            assert_eq!(frames.read_buffer().len(), count);
+            near.write_u8(byte).await.unwrap();
+        }
+        let Frame { channel, call, body } = Frame::parse(frames.next().await.unwrap().unwrap()).unwrap();
+        assert_eq!((channel, call, &body[..]), (Channel::Client, 7, &[1][..]));
+    }
 }

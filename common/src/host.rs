@@ -23,13 +23,9 @@ pub enum Role {
 pub type Arrival = BoxFuture<'static, io::Result<(Stream, Role)>>;
 
 pub trait Listener: Send {
-    fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>>;
+    /// The next connection, with the caller's address.
+    fn accept(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>>;
     fn port(&self) -> u16;
-
-    /// As `accept`, with the caller's address.
-    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
-        Box::pin(async { Err(io::ErrorKind::Unsupported.into()) })
-    }
 }
 
 pub trait Host: Send + Sync + 'static {
@@ -70,11 +66,7 @@ impl Host for TcpHost {
 }
 
 impl Listener for TcpListener {
-    fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>> {
-        Box::pin(async { Ok(self.accept_from().await?.0) })
-    }
-
-    fn accept_from(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
+    fn accept(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
         Box::pin(async {
             let (stream, peer) = TcpListener::accept(self).await?;
             Ok((Box::pin(async { Ok((unbuffered(stream)?, Role::Server)) }) as _, peer.ip().to_canonical()))

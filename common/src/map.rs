@@ -123,9 +123,13 @@ impl RingMap {
         std::iter::once((self.directory, Position::BOOTSTRAP)).chain(arcs.map(|(&id, member)| (member.group, id)))
     }
 
-    /// `None` for a group that the ring no longer has.
+    /// Where the placement of `group` starts. `None` for a group that the ring no longer has.
+    pub fn home(&self, group: GroupId) -> Option<ServerId> {
+        self.groups().find(|&(id, _)| id == group).map(|(_, home)| home)
+    }
+
     pub fn placement(&self, group: GroupId) -> Option<Placement> {
-        let (_, home) = self.groups().find(|&(id, _)| id == group)?;
+        let home = self.home(group)?;
         let hosts = || self.clockwise(home).filter(|(_, member)| member.hosts_replicas());
         if hosts().nth(COPIES - 1).is_none() {
             return Some(Placement { servers: hosts().map(|(id, _)| id).collect(), voters: 1 });

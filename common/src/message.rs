@@ -139,7 +139,6 @@ impl Refusal {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RingStatus {
-    pub ring: RingId,
     /// Every arc is led by its owner and fully copied, and no change is in progress.
     pub healthy: bool,
     pub servers: Vec<ServerStatus>,

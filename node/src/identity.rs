@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::Error;
-use crate::raft::ReplicaId;
+use crate::storage::SERVER_FILE;
 use crate::storage::disk::{Disk, blocking};
 use crate::storage::record::{self, Reader, damaged};
 use crate::storage::segment;
+use crate::types::ReplicaId;
 
-pub const FILE: &str = "server";
 const REMEMBERED_FOREIGN_RINGS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,12 +70,12 @@ pub struct Identity {
 }
 
 fn load(disk: &dyn Disk) -> io::Result<Option<Saved>> {
-    match Reader::open(disk, FILE) {
-        Ok(mut reader) => reader.next()?.ok_or_else(|| damaged(FILE, "it is empty")).map(Some),
+    match Reader::open(disk, SERVER_FILE) {
+        Ok(mut reader) => reader.next()?.ok_or_else(|| damaged(SERVER_FILE, "it is empty")).map(Some),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         // The file is written before any replica's.
         Err(_) if disk.list()?.iter().any(|name| segment::replica_of(name).is_some()) => {
-            Err(damaged(FILE, "it is missing"))
+            Err(damaged(SERVER_FILE, "it is missing"))
         }
         Err(_) => Ok(None),
     }
@@ -142,7 +142,8 @@ impl Identity {
         let mut saved = self.read(Saved::clone);
         change(&mut saved);
         if saved != *on_disk {
-            *on_disk = blocking(&self.disk, |disk| record::write_file(disk, FILE, [&saved]).map(|()| saved)).await?;
+            *on_disk =
+                blocking(&self.disk, |disk| record::write_file(disk, SERVER_FILE, [&saved]).map(|()| saved)).await?;
             *self.durable_epoch.lock() = on_disk.epoch;
         }
         self.edit(change);

@@ -9,6 +9,7 @@
 //! | `ring` | the directory, group membership, hand-off, entry, exit and eviction |
 //! | `redis` | the Redis port |
 
+mod counters;
 mod error;
 mod identity;
 mod measurements;
@@ -21,10 +22,12 @@ mod ring;
 mod server;
 mod state;
 mod storage;
+mod types;
 
+pub use counters::{LATENCY_BOUNDS, Latencies};
 pub use error::Error;
 pub use identity::Standing;
-pub use measurements::{LATENCY_BOUNDS, Latencies, Measurements, ReplicaMeasurements};
+pub use measurements::{Measurements, ReplicaMeasurements};
 pub use redis::RedisOptions;
 pub use ring::lifecycle::{Entered, Exited};
 pub use ring::seed::Seed;

@@ -1,24 +1,13 @@
-//! What a server counts about itself, for monitoring.
+//! What a server says about itself, for monitoring.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use namering_common::map::RingMap;
 use namering_common::position::ServerId;
 
 use crate::Server;
+use crate::counters::Latencies;
 use crate::raft::Replica;
-
-/// The upper bounds of the latency buckets. One more bucket takes the rest.
-pub const LATENCY_BOUNDS: [Duration; 14] = {
-    let (mut bounds, mut index) = ([Duration::ZERO; 14], 0);
-    let micros = [25, 100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000];
-    while index < bounds.len() {
-        bounds[index] = Duration::from_micros(micros[index]);
-        index += 1;
-    }
-    bounds
-};
 
 /// Counts are since the server started.
 #[derive(Clone, Debug)]
@@ -40,13 +29,6 @@ pub struct Measurements {
 }
 
 #[derive(Clone, Debug)]
-pub struct Latencies {
-    /// The operations in each bucket of [`LATENCY_BOUNDS`], not counting those in earlier ones.
-    pub buckets: [u64; LATENCY_BOUNDS.len() + 1],
-    pub total: Duration,
-}
-
-#[derive(Clone, Debug)]
 pub struct ReplicaMeasurements {
     /// The owner of the arc, or `None` for the directory.
     pub arc: Option<ServerId>,
@@ -54,38 +36,6 @@ pub struct ReplicaMeasurements {
     pub names: u64,
     /// At a leader, how many log entries each other server lacks.
     pub lags: Vec<(ServerId, u64)>,
-}
-
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub reads: LatencyCounter,
-    pub writes: LatencyCounter,
-    pub refusals: AtomicU64,
-    pub elections_won: AtomicU64,
-    pub hand_offs: AtomicU64,
-    pub positions_given: AtomicU64,
-}
-
-#[derive(Default)]
-pub(crate) struct LatencyCounter {
-    buckets: [AtomicU64; LATENCY_BOUNDS.len() + 1],
-    total_micros: AtomicU64,
-}
-
-impl LatencyCounter {
-    /// Counts `operations` that each took `latency`.
-    pub fn add(&self, operations: usize, latency: Duration) {
-        if operations > 0 {
-            self.buckets[LATENCY_BOUNDS.partition_point(|&bound| bound < latency)]
-                .fetch_add(operations as u64, Relaxed);
-            self.total_micros.fetch_add(operations as u64 * latency.as_micros() as u64, Relaxed);
-        }
-    }
-
-    fn read(&self) -> Latencies {
-        let buckets = self.buckets.each_ref().map(|bucket| bucket.load(Relaxed));
-        Latencies { buckets, total: Duration::from_micros(self.total_micros.load(Relaxed)) }
-    }
 }
 
 impl Server {
@@ -108,7 +58,7 @@ impl Server {
 }
 
 fn measure(replica: &Replica, map: &RingMap) -> Option<ReplicaMeasurements> {
-    let (_, home) = map.groups().find(|&(group, _)| group == replica.group)?;
+    let home = map.home(replica.group)?;
     let lags = replica.metrics(|metrics| {
         let followers = metrics.replication.iter().flatten().filter(|&(&id, _)| id != replica.id);
         let lag = |matched: u64| metrics.last_log_index.unwrap_or(0).saturating_sub(matched);

@@ -13,11 +13,12 @@ use tokio::time::{Instant, timeout};
 use crate::Standing;
 use crate::identity::Saved;
 use crate::node::Node;
-use crate::raft::{Replica, ReplicaId, Seat, founding_meta, replay_everything};
+use crate::raft::{Replica, founding_meta, replay_everything};
 use crate::ring::lead;
 use crate::state::Machine;
 use crate::storage::disk::{self, blocking};
 use crate::storage::{segment, snapshot};
+use crate::types::{ReplicaId, Seat};
 
 const UPKEEP_PAUSE: Duration = Duration::from_millis(100);
 const SAVE_PAUSE: Duration = Duration::from_secs(1);
@@ -165,7 +166,7 @@ impl Node {
     }
 
     async fn found_group(self: &Arc<Node>, map: &Arc<RingMap>, group: GroupId, founding: Founding) -> io::Result<()> {
-        let Some((_, home)) = map.groups().find(|&(id, _)| id == group) else { return Ok(()) };
+        let Some(home) = map.home(group) else { return Ok(()) };
         let source = self.identity.read(|saved| saved.replicas.get(&founding.from?).copied());
         let mut machine = match source.filter(|_| group != map.directory) {
             Some(source) => replay_everything(&self.surroundings.disk, source).await?,

@@ -8,6 +8,8 @@ use namering_common::balance::suggest_id;
 use namering_common::position::ServerId;
 use namering_node::{Disk, Error};
 use namering_shell::Console;
+use tokio::signal::ctrl_c;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Duration, Instant, sleep};
 
 use crate::start::{RING_WAIT, check_ports, open_folder};
@@ -25,15 +27,29 @@ pub(crate) fn live(options: &ServerOptions, port: u16, bootstrap: Address, conso
     options.state = Some(state);
     // A further round follows only when another server has taken an ID, and there are only so many.
     loop {
-        let id = kept.take().map_or_else(|| options.block_on(choose(&options, port, &bootstrap, console)), Ok)?;
+        if kept.is_none() {
+            kept = options.block_on(unless_ended(choose(&options, port, &bootstrap, console)))?;
+        }
+        let Some(id) = kept.take() else { return Ok(()) };
         options.fresh = false;
         let plan = Plan { id, port, role: Role::NameServer { bootstrap: bootstrap.clone() } };
         let result = options.block_on(life::run(&options, plan, console));
         let was_refused = result.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(Error::Refused(_))));
-        if !was_refused || !options.block_on(is_taken(id, &options, &bootstrap)).unwrap_or(false) {
+        if !was_refused || !matches!(options.block_on(unless_ended(is_taken(id, &options, &bootstrap))), Ok(Some(true)))
+        {
             return result;
         }
         console.note(format_args!("Another server took ID {id} first."));
+    }
+}
+
+/// `None` if a signal came first. After one run has caught these signals, they no longer end the program by default.
+async fn unless_ended<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        result = work => result.map(Some),
+        _ = terminate.recv() => Ok(None),
+        _ = ctrl_c() => Ok(None),
     }
 }
 

@@ -40,6 +40,7 @@ pub(crate) async fn listen(options: &ServerOptions, plan: Plan, console: &Consol
         Role::NameServer { .. } => Opening::NameServer,
         Role::Bootstrap(data) if options.fresh && options.join.is_none() => {
             let (seed, fingerprint) = read_seed(data, console).await?;
+            seed.check_room(node.max_memory_bytes)?;
             Opening::Seeded(Box::new(seed), fingerprint)
         }
         Role::Bootstrap(data) => Opening::Bootstrap(data),

@@ -81,7 +81,7 @@ where
     let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         match listener.accept().await {
-            Ok(arrival) => {
+            Ok((arrival, _)) => {
                 let Ok(seat) = seats.clone().try_acquire_owned() else { continue };
                 let conversation = converse(arrival);
                 node.spawn(async move {

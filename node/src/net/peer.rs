@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::identity::Identity;
-use crate::raft::{RaftCall, ReplicaId, Seat};
+use crate::raft::RaftCall;
 use crate::ring::admission::Change;
 use crate::ring::survey::Question;
 use crate::state::HandOff;
+use crate::types::{ReplicaId, Seat};
 
 const CALL_WAIT: Duration = Duration::from_secs(5);
 
@@ -68,8 +69,7 @@ impl Peers {
         group: GroupId,
         request: &PeerRequest,
     ) -> Result<R, Refusal> {
-        let home = map.groups().find(|&(id, _)| id == group).map(|(_, home)| home);
-        let servers = home.into_iter().flat_map(|home| map.clockwise(home));
+        let servers = map.home(group).into_iter().flat_map(|home| map.clockwise(home));
         let mut untried: Vec<_> = servers.filter(|(_, member)| member.disk.is_some()).map(|(id, _)| id).collect();
         // A server that hangs costs a second, so those that failed lately come last.
         untried.sort_by_cached_key(|id| map.members[id].down);

@@ -112,6 +112,9 @@ impl Node {
 
     /// Answers `batch` here if this server leads its arc, and otherwise passes it clockwise.
     pub async fn walk(&self, batch: Batch, mut path: Vec<ServerId>) -> Result<Answers, Refusal> {
+        if path.len() >= POSITIONS {
+            return Err(Refusal::Denied("the walk is longer than the ring".into()));
+        }
         let give_up = Instant::now() + FROZEN_WAIT;
         let mut answers = self.direct(vec![batch.clone()]).await?;
         while matches!(answers.results[0], Err(Refusal::Busy(_))) && Instant::now() < give_up {

@@ -9,8 +9,8 @@ use futures_util::{Stream, TryStreamExt, stream};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogState, RaftLogReader};
 
-use super::{Entry, LogId, Types, Vote};
 use crate::storage::log::{Log, Record};
+use crate::types::{Entry, LogId, Types, Vote};
 
 /// The entries in `range`, read a chunk at a time.
 pub fn entries(log: Arc<Log>, range: impl RangeBounds<u64>) -> impl Stream<Item = io::Result<Entry>> + Send + 'static {

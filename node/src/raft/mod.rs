@@ -8,42 +8,15 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use namering_common::map::DiskId;
-use namering_common::position::ServerId;
 pub use network::{Follower, RaftCall};
-use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, VoteOf};
 pub use replica::{Replica, Surroundings};
-use serde::{Deserialize, Serialize};
 pub use store::{founding_meta, replay_everything};
 
-use crate::state::{Applied, Command};
+use crate::types::Types;
 
-/// Random for each replica, so one that lost its files can never vote as its former self.
-pub type ReplicaId = u64;
-
-/// Where a replica lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
-    pub server: ServerId,
-    pub disk: DiskId,
-}
-
-impl fmt::Display for Seat {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.server.fmt(f)
-    }
-}
-
-openraft::declare_raft_types!(pub Types: D = Arc<Command>, R = Applied, NodeId = ReplicaId, Node = Seat);
-
-pub type Entry = EntryOf<Types>;
-pub type LogId = LogIdOf<Types>;
-pub type Meta = SnapshotMetaOf<Types>;
-pub type Vote = VoteOf<Types>;
 pub type Raft = openraft::Raft<Types, Arc<store::Store>>;
 
 /// Followers stay loyal for `election_timeout_max`. The difference allows for clocks that run at

@@ -23,10 +23,10 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::replica::{Followers, Replica, Surroundings};
 use super::store::Store;
-use super::{Meta, ReplicaId, Seat, Types, Vote};
 use crate::net::peer::PeerRequest;
 use crate::state::{Head, Image, Piece, chunks};
 use crate::storage::log::Log;
+use crate::types::{Meta, ReplicaId, Seat, Types, Vote};
 
 /// A peer that hangs is noticed much sooner, by its connection. This bounds one whose disk hangs.
 const CALL_WAIT: Duration = Duration::from_secs(5);

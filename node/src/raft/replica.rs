@@ -22,12 +22,14 @@ use tokio_util::sync::CancellationToken;
 use super::network::{Follower, Network, Upload, Vitals};
 use super::proposals::Proposals;
 use super::store::{SnapshotTurn, Store};
-use super::{READ_LEASE, Raft, ReplicaId, Types, config};
-use crate::measurements::Counters;
+use super::{READ_LEASE, Raft, config};
+use crate::counters::Counters;
 use crate::net::peer::Peers;
 use crate::state::{Applied, Command, Machine};
 use crate::storage::disk::Disk;
 use crate::storage::log::Log;
+use crate::storage::snapshot;
+use crate::types::{LogId, ReplicaId, Types};
 
 const LEASE_WAIT: Duration = Duration::from_millis(300);
 pub(super) const COMMIT_WAIT: Duration = Duration::from_millis(1500);
@@ -89,7 +91,7 @@ impl Replica {
         let raft = if log.inspect(|index| index.purged) > store.state.read().meta.last_log_id {
             Err(io::Error::new(
                 io::ErrorKind::InvalidData,
-                format!("the file `{id:016x}.snapshot` is missing or too old"),
+                format!("the file `{}` is missing or too old", snapshot::file_name(id)),
             ))
         } else {
             Raft::new(id, config(), network, log.clone(), store.clone()).await.map_err(io::Error::other)
@@ -146,7 +148,7 @@ impl Replica {
         look(&self.raft.metrics().borrow_watched())
     }
 
-    pub fn last_log(&self) -> Option<super::LogId> {
+    pub fn last_log(&self) -> Option<LogId> {
         self.log.inspect(|index| index.last)
     }
 

@@ -14,11 +14,12 @@ use openraft::{EntryPayload, Membership, RaftSnapshotBuilder, Snapshot, StoredMe
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-use super::{Entry, LogId, Meta, ReplicaId, Seat, Types, log_store};
+use super::log_store;
 use crate::state::{Applied, Image, Machine};
 use crate::storage::disk::{Disk, blocking};
 use crate::storage::log::Log;
 use crate::storage::snapshot;
+use crate::types::{Entry, LogId, Meta, ReplicaId, Seat, Types};
 
 const LEAST_LOG_ALLOWANCE_BYTES: u64 = 16 << 20;
 

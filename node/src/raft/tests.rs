@@ -6,10 +6,10 @@ use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
 
-use super::Types;
 use super::store::Store;
 use crate::storage::log::Log;
 use crate::storage::segment;
+use crate::types::Types;
 use crate::{Disk, StateFolder};
 
 struct Builder;

@@ -21,10 +21,10 @@ impl Node {
     pub async fn evict(&self, id: ServerId, force: bool) -> Result<Eviction, Refusal> {
         let give_up = Instant::now() + FINISH_WAIT;
         // The first survey reconnects to a server that has just come back.
-        self.survey(Extra::Nothing).await?;
+        self.survey().await?;
         // A leader whose followers have only just died still looks like a leader.
         sleep(READ_LEASE).await;
-        let survey = self.survey(Extra::Nothing).await?;
+        let survey = self.survey().await?;
         let mut map = RingMap::clone(&survey.map);
         admission::evict(&mut map, &survey, id)?;
         if !force && map.groups().any(|(group, _)| survey.lacks_majority(group)) {
@@ -52,7 +52,7 @@ impl Node {
             self.request_change(&Change::Evict { id, rebuilt }).await?;
         }
         loop {
-            let Ok(survey) = self.survey(Extra::Nothing).await else { return Ok(Eviction { losses, finished: false }) };
+            let Ok(survey) = self.survey().await else { return Ok(Eviction { losses, finished: false }) };
             let finished = (id == Position::BOOTSTRAP || !survey.map.members.contains_key(&id))
                 && survey.map.groups().all(|(group, _)| survey.leader(group).is_some());
             if finished || Instant::now() >= give_up {

@@ -26,10 +26,14 @@ impl Node {
         self.save_and_tidy().await
     }
 
+    fn known_addresses(&self, map: Option<&RingMap>) -> BTreeSet<String> {
+        let members = map.iter().flat_map(|map| map.members.keys().filter_map(|&id| self.identity.address_of(map, id)));
+        members.chain(self.contacts.iter().cloned()).collect()
+    }
+
     /// Asks everyone who might know where the others are.
     async fn search(&self, map: &Arc<RingMap>) {
-        let members = map.members.keys().filter_map(|&id| self.identity.address_of(map, id));
-        let addresses: BTreeSet<_> = members.chain(self.contacts.iter().cloned()).collect();
+        let addresses = self.known_addresses(Some(map));
         join_all(addresses.iter().map(|address| self.question(address, map, Extra::Cards))).await;
     }
 
@@ -37,9 +41,7 @@ impl Node {
         loop {
             sleep(PAUSE).await;
             let map = self.identity.map();
-            let addresses =
-                map.iter().flat_map(|map| map.members.keys().filter_map(|&id| self.identity.address_of(map, id)));
-            let addresses: BTreeSet<_> = addresses.chain(self.contacts.iter().cloned()).collect();
+            let addresses = self.known_addresses(map.as_deref());
             for links in [&self.peers().links, &self.walks] {
                 links.retain(|address| addresses.contains(address));
             }

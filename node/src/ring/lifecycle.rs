@@ -82,18 +82,16 @@ impl Node {
         }
     }
 
-    pub async fn found_ring(self: &Arc<Node>, Seed(mut arc): Seed, data_fingerprint: Option<u64>) -> Result<(), Error> {
+    pub async fn found_ring(self: &Arc<Node>, seed: Seed, data_fingerprint: Option<u64>) -> Result<(), Error> {
         let _changing = self.replicas.changing.lock().await;
         let card = self.identity.card();
         if card.id != Position::BOOTSTRAP || self.identity.standing() != Standing::Outside {
             return Err(Error::Refused("only a bootstrap with no stored ring can start one".into()));
         }
+        seed.check_room(self.max_memory_bytes)?;
+        let Seed(mut arc) = seed;
         Position::all().for_each(|position| arc.slot_mut(position).stage = Stage::Held);
         arc.recount();
-        if arc.bytes() as u64 > self.max_memory_bytes {
-            let (bytes, limit) = (arc.bytes(), self.max_memory_bytes);
-            return Err(Error::Refused(format!("the data takes {bytes} bytes, and --max-memory is {limit}")));
-        }
         let [ring, directory, group] = [(); 3].map(|()| self.host().random());
         let (address, redis_address) = (card.address, card.redis_address);
         let member =
@@ -117,7 +115,7 @@ impl Node {
     pub async fn ready(&self, wait: Duration) -> Result<(), Error> {
         let give_up = Instant::now() + wait;
         loop {
-            let survey = self.survey(Extra::Nothing).await.map_err(|_| self.not_a_member())?;
+            let survey = self.survey().await.map_err(|_| self.not_a_member())?;
             let member = &survey.map.members[&self.identity.id];
             if member.phase == Phase::Leaving || survey.leader(member.group).is_some() {
                 return Ok(());
@@ -148,7 +146,7 @@ impl Node {
         while let Some(map) = self.identity.map()
             && let Err(refusal) = self.ask_directory(&map, change).await
         {
-            let silence = async { stuck(&self.survey(Extra::Nothing).await.ok()?) };
+            let silence = async { stuck(&self.survey().await.ok()?) };
             let unsure = matches!(refusal, Refusal::Unsure(_));
             let cause = if unsure || matches!(refusal, Refusal::Unavailable(_)) { silence.await } else { None };
             patience.bear(cause.unwrap_or(refusal).unsure_if(unsure)).await?;
@@ -159,7 +157,7 @@ impl Node {
     /// Watches the ring until `done`, or until this server is out of it.
     async fn watch_until(&self, done: impl Fn(&Survey) -> bool) -> Result<(), Refusal> {
         let mut patience = Patience::new();
-        while let Ok(survey) = self.survey(Extra::Nothing).await
+        while let Ok(survey) = self.survey().await
             && !done(&survey)
         {
             let waiting =
@@ -175,8 +173,7 @@ impl Node {
     async fn let_settle(&self, map: Arc<RingMap>) {
         let (mut map, give_up) = (map, Instant::now() + STEP_DOWN_WAIT);
         while Instant::now() < give_up {
-            let survey =
-                self.survey_of(map.clone(), map.members.keys().copied().collect::<Vec<_>>(), Extra::Nothing).await;
+            let survey = self.survey_all(map.clone(), Extra::Nothing).await;
             if survey.is_healthy() || survey.map.changing().is_some() || survey.silent().next().is_some() {
                 return;
             }
@@ -221,7 +218,7 @@ impl Node {
     pub async fn enter(&self) -> Result<Entered, Error> {
         let (id, mut path) = (self.identity.id, Vec::new());
         // A server that restarted during its exit may not have heard that it is out.
-        let _ = self.survey(Extra::Nothing).await;
+        let _ = self.survey().await;
         let already = match self.identity.standing() {
             Standing::Member => true,
             Standing::Outside => false,
@@ -287,7 +284,7 @@ impl Node {
     }
 
     pub async fn close_ring(&self) -> Result<(), Error> {
-        let survey = self.survey(Extra::Nothing).await.map_err(|_| self.not_a_member())?;
+        let survey = self.survey().await.map_err(|_| self.not_a_member())?;
         if survey.silent().next().is_some() {
             return Err(Error::Refused(format!(
                 "the ring cannot close down while {} down; start what is down, or remove it with `evict ID`",
@@ -317,7 +314,8 @@ impl Node {
         self.surroundings.stopping.store(true, Relaxed);
         self.identity.announce();
         let give_up = Instant::now() + STEP_DOWN_WAIT;
-        while Instant::now() < give_up && self.replicas.running().iter().any(|replica| super::tend::has_heir(replica)) {
+        while Instant::now() < give_up && self.replicas.running().iter().any(|replica| super::roster::has_heir(replica))
+        {
             sleep(POLL_PAUSE).await;
         }
         let _changing = self.replicas.changing.lock().await;

@@ -18,6 +18,7 @@ mod gossip;
 pub mod lead;
 pub mod lifecycle;
 mod reconcile;
+mod roster;
 pub mod seed;
 mod status;
 pub mod survey;

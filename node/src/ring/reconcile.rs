@@ -27,7 +27,7 @@ impl Node {
     pub async fn survey_for(&self, directory: &Replica, extra: impl Fn(&RingMap) -> Extra) -> Result<Survey, Refusal> {
         let map = directory.machine().map.clone().ok_or_else(|| directory.not_leading())?;
         self.identity.adopt(&map);
-        Ok(self.survey_of(map.clone(), map.members.keys().copied().collect::<Vec<_>>(), extra(&map)).await)
+        Ok(self.survey_all(map.clone(), extra(&map)).await)
     }
 
     /// Makes `map`, which was edited from the current one, the next version.

@@ -7,6 +7,7 @@ use namering_common::files::{FileError, backup};
 use namering_common::op::{Rejection, check_sizes};
 use namering_common::position::Position;
 
+use crate::Error;
 use crate::state::{Machine, Stage};
 
 #[derive(Default)]
@@ -24,6 +25,17 @@ impl Seed {
 
     pub fn insert(&mut self, name: &[u8], value: &[u8], expires_at_ms: Option<u64>) -> Result<(), Rejection> {
         check_sizes(name, value).map(|()| self.0.slot_mut(Position::of(name)).shelf.seed(name, value, expires_at_ms))
+    }
+
+    /// Refuses data that a server with this much room could not hold.
+    pub fn check_room(&self, max_memory_bytes: u64) -> Result<(), Error> {
+        let bytes: u64 = Position::all().map(|position| self.0.slot(position).shelf.bytes() as u64).sum();
+        if bytes > max_memory_bytes {
+            return Err(Error::Refused(format!(
+                "the data takes {bytes} bytes, and --max-memory is {max_memory_bytes}"
+            )));
+        }
+        Ok(())
     }
 
     pub fn names(&self) -> u64 {

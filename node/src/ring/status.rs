@@ -7,7 +7,7 @@ use crate::node::Node;
 
 impl Node {
     pub async fn status(&self) -> Result<RingStatus, Refusal> {
-        let survey = self.survey(Extra::Nothing).await?;
+        let survey = self.survey().await?;
         let map = &survey.map;
         let servers = map.members.iter().map(|(&id, member)| {
             let leader = survey.leader(member.group);
@@ -33,7 +33,7 @@ impl Node {
             let positions_moved = released.max().unwrap_or(0);
             TransferStatus { giver: transfer.giver, taker: transfer.taker, range: transfer.range, positions_moved }
         });
-        Ok(RingStatus { ring: map.ring, healthy: survey.is_healthy(), servers: servers.collect(), transfer })
+        Ok(RingStatus { healthy: survey.is_healthy(), servers: servers.collect(), transfer })
     }
 }
 

@@ -12,10 +12,11 @@ use namering_common::position::{Range, ServerId};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::tend::Roster;
+use super::roster::Roster;
 use crate::net::peer::PeerRequest;
 use crate::node::Node;
-use crate::raft::{LogId, Replica, ReplicaId};
+use crate::raft::Replica;
+use crate::types::{LogId, ReplicaId};
 
 const ANSWER_WAIT: Duration = Duration::from_millis(800);
 /// Less patience for a server that was silent last time, so that one that hangs slows no one.
@@ -133,8 +134,7 @@ impl Survey {
 
     /// Whether, going by the map alone, `chosen` servers may be a majority of `group`.
     fn is_placed_on(&self, group: GroupId, chosen: impl Fn(ServerId) -> bool) -> bool {
-        let home = self.map.groups().find(|&(id, _)| id == group).map(|(_, home)| home);
-        let Some((home, placement)) = home.zip(self.map.placement(group)) else { return false };
+        let Some((home, placement)) = self.map.home(group).zip(self.map.placement(group)) else { return false };
         let founder = self.map.foundings.get(&group).map(|founding| founding.disk);
         // A server that is marked down may or may not have been replaced, so it and its spare both count.
         let mut live = 0;
@@ -207,14 +207,16 @@ impl Node {
         Survey { map, reports }
     }
 
+    pub async fn survey_all(&self, map: Arc<RingMap>, extra: Extra) -> Survey {
+        let members: Vec<_> = map.members.keys().copied().collect();
+        self.survey_of(map, members, extra).await
+    }
+
     /// Asks every member, and once more if that brought a newer map.
-    pub async fn survey(&self, extra: Extra) -> Result<Survey, Refusal> {
-        let ask = async |map: Arc<RingMap>| {
-            self.survey_of(map.clone(), map.members.keys().copied().collect::<Vec<_>>(), extra).await
-        };
-        let survey = ask(self.member_map()?).await;
+    pub async fn survey(&self) -> Result<Survey, Refusal> {
+        let survey = self.survey_all(self.member_map()?, Extra::Nothing).await;
         let map = self.member_map()?;
-        Ok(if map.version == survey.map.version { survey } else { ask(map).await })
+        Ok(if map.version == survey.map.version { survey } else { self.survey_all(map, Extra::Nothing).await })
     }
 }
 

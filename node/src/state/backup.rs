@@ -9,7 +9,6 @@ use namering_common::position::Position;
 
 use super::image::{Content, Piece, chunks};
 use super::machine::{Machine, Stage};
-use super::shelf::Shelf;
 
 /// One position at one instant.
 pub struct Extract {
@@ -20,9 +19,7 @@ pub struct Extract {
 
 impl Extract {
     pub fn next_part(&mut self) -> Bytes {
-        let mut bytes = Vec::new();
-        codec::encode_into(&mut bytes, &(self.time_ms, self.parts.pop_front().unwrap_or_default()));
-        bytes.into()
+        codec::encode(&(self.time_ms, self.parts.pop_front().unwrap_or_default())).into()
     }
 
     pub fn is_finished(&self) -> bool {
@@ -43,7 +40,7 @@ impl Machine {
         for Piece { position, index, content } in pieces {
             let slot = self.slot_mut(position);
             if index == 0 {
-                (slot.stage, slot.shelf) = (Stage::Absent, Shelf::default());
+                slot.vacate();
             }
             slot.shelf.absorb(&content);
             if matches!(content, Content::End { .. }) {

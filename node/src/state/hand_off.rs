@@ -68,7 +68,7 @@ impl Slot {
         self.number > number || (self.number == number && self.stage == Stage::Held)
     }
 
-    fn vacate(&mut self) {
+    pub(super) fn vacate(&mut self) {
         (self.stage, self.shelf) = (Stage::Absent, Shelf::default());
     }
 

@@ -144,8 +144,7 @@ mod tests {
                     }
                 }
             }
-            let mut stored = Vec::new();
-            codec::encode_into(&mut stored, &table.pages().collect::<Vec<_>>());
+            let stored = codec::encode(&table.pages().collect::<Vec<_>>());
             prop_assert!(codec::decode::<Vec<Page>>(&stored).unwrap().iter().flat_map(Page::records).eq(table.from(b"")));
             let expected = |name| model.get(name).map(|&(ref value, revision, deadline_ms)| Record { name, value, revision, deadline_ms });
             for (name, _) in &edits {

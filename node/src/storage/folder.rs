@@ -50,7 +50,7 @@ impl StateFolder {
 }
 
 fn is_state_file(name: &str) -> bool {
-    name == crate::identity::FILE || super::segment::replica_of(name).is_some()
+    name == super::SERVER_FILE || super::segment::replica_of(name).is_some()
 }
 
 impl Disk for StateFolder {

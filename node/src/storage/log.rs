@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::disk::{Disk, blocking};
 use super::record::{self, HEADER_BYTES, Reader, damaged};
 use super::segment::{self, Writer};
-use crate::raft::{Entry, LogId, ReplicaId, Vote};
+use crate::types::{Entry, LogId, ReplicaId, Vote};
 
 const SEGMENT_BYTES: u64 = 8 << 20;
 const CACHE_BYTES: usize = 1 << 20;
@@ -116,7 +116,8 @@ struct State {
     /// Bytes for each segment, not yet handed to the disk. Raft's flow control bounds them.
     unwritten: Vec<(u32, Vec<u8>)>,
     waiting: Vec<OnSynced>,
-    closed: bool,
+    /// Why nothing more can be recorded.
+    closed: Option<String>,
 }
 
 impl State {
@@ -155,7 +156,7 @@ impl Log {
     pub async fn open(disk: Arc<dyn Disk>, replica: ReplicaId) -> io::Result<Arc<Log>> {
         let (index, writer) = blocking(&disk, move |disk| replay(disk, replica)).await?;
         let (segment, offset) = (writer.segment, writer.size);
-        let state = State { index, segment, offset, unwritten: Vec::new(), waiting: Vec::new(), closed: false };
+        let state = State { index, segment, offset, unwritten: Vec::new(), waiting: Vec::new(), closed: None };
         let log =
             Arc::new(Log { disk, replica, state: Mutex::new(state), work: Notify::new(), tasks: TaskTracker::new() });
         log.tasks.spawn(log.clone().sync_until_closed(writer));
@@ -169,8 +170,8 @@ impl Log {
     /// Makes `records` readable at once, and calls `on_synced` when they are on the disk or cannot be.
     pub fn record(&self, records: impl IntoIterator<Item = Record>, on_synced: OnSynced) {
         let mut state = self.state.lock();
-        if state.closed {
-            return on_synced(Err(io::Error::other("the log is closed")));
+        if let Some(cause) = &state.closed {
+            return on_synced(Err(io::Error::other(cause.clone())));
         }
         records.into_iter().for_each(|record| state.record(record));
         state.waiting.push(on_synced);
@@ -223,7 +224,7 @@ impl Log {
 
     /// Waits until the log touches its files no more.
     pub async fn close(&self) {
-        self.state.lock().closed = true;
+        self.state.lock().closed.get_or_insert_with(|| "the log is closed".into());
         self.work.notify_one();
         self.tasks.close();
         self.tasks.wait().await;
@@ -232,12 +233,14 @@ impl Log {
     async fn sync_until_closed(self: Arc<Log>, mut writer: Writer) {
         let mut mark_at = Instant::now();
         let (removals, mut old_files) = tokio::sync::mpsc::unbounded_channel::<String>();
-        let disk = self.disk.clone();
+        let log = self.clone();
         // Removing a large file takes long enough to hold up a sync.
         self.tasks.spawn(async move {
-            while let Some(name) = old_files.recv().await
-                && blocking(&disk, move |disk| disk.remove(&name)).await.is_ok()
-            {}
+            while let Some(name) = old_files.recv().await {
+                if let Err(error) = blocking(&log.disk, move |disk| disk.remove(&name)).await {
+                    return log.fail(Vec::new(), &error);
+                }
+            }
         });
         loop {
             if writer.is_marked() {
@@ -249,7 +252,12 @@ impl Log {
             let (unwritten, waiting, needed_segment, closed) = {
                 let state = &mut *self.state.lock();
                 let needed_segment = state.index.places.front().map_or(state.segment, |place| place.segment);
-                (std::mem::take(&mut state.unwritten), std::mem::take(&mut state.waiting), needed_segment, state.closed)
+                (
+                    std::mem::take(&mut state.unwritten),
+                    std::mem::take(&mut state.waiting),
+                    needed_segment,
+                    state.closed.is_some(),
+                )
             };
             let mark = closed || mark_at <= Instant::now();
             let synced = blocking(&self.disk, move |disk| {
@@ -280,7 +288,7 @@ impl Log {
 
     fn fail(&self, mut waiting: Vec<OnSynced>, error: &io::Error) {
         let mut state = self.state.lock();
-        state.closed = true;
+        state.closed = Some(error.to_string());
         waiting.append(&mut state.waiting);
         waiting.into_iter().for_each(|on_synced| on_synced(Err(io::Error::new(error.kind(), error.to_string()))));
     }

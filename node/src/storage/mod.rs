@@ -14,3 +14,5 @@ pub mod segment;
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
+
+pub const SERVER_FILE: &str = "server";

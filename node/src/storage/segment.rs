@@ -4,7 +4,7 @@ use std::io;
 
 use super::disk::{self, Disk, File};
 use super::record::{HEADER_BYTES, Header, Reader, damaged};
-use crate::raft::ReplicaId;
+use crate::types::ReplicaId;
 
 /// Small records overwrite zeros that were written ahead. Their sync then need not record a new file size.
 static PADDING: [u8; 256 << 10] = [0; _];

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
 use super::record::{self, Reader, damaged};
-use crate::raft::{Meta, ReplicaId};
 use crate::state::{Head, Image, Piece, chunks};
+use crate::types::{Meta, ReplicaId};
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -15,7 +15,7 @@ enum Record {
     Pieces(Vec<Piece>),
 }
 
-fn file_name(replica: ReplicaId) -> String {
+pub fn file_name(replica: ReplicaId) -> String {
     format!("{replica:016x}.snapshot")
 }
 

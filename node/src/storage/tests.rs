@@ -13,8 +13,9 @@ use tempfile::TempDir;
 
 use super::log::{Log, Record};
 use super::{segment, snapshot};
-use crate::raft::{Entry, LogId, Seat, founding_meta};
+use crate::raft::founding_meta;
 use crate::state::{Command, Machine, Packed, Stage};
+use crate::types::{Entry, LogId, Seat};
 use crate::{Disk, StateFolder};
 
 const REPLICA: u64 = 7;

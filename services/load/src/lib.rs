@@ -74,10 +74,12 @@ impl Load {
         let (next, start) = (Cell::new(0), Instant::now());
         let work = async || {
             let mut now = Instant::now();
-            while now - start < self.duration && next.get() < self.requests && wanted() {
+            while next.get() < self.requests && wanted() {
                 let number = next.replace(next.get() + 1);
                 let due = self.pace.map_or(now, |pace| start + Duration::from_secs_f64(number as f64 / pace));
-                if due > now {
+                if due - start >= self.duration {
+                    break;
+                } else if due > now {
                     sleep_until(due).await;
                 }
                 request(number).await?;

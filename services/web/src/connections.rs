@@ -26,7 +26,7 @@ pub(crate) async fn accept_forever(mut listener: Box<dyn Listener>, routes: Rout
     let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(seat) = seats.clone().acquire_owned().await {
         match listener.accept().await {
-            Ok(arrival) => {
+            Ok((arrival, _)) => {
                 let routes = routes.clone();
                 tokio::spawn(async move {
                     converse(arrival, routes).await;

@@ -95,6 +95,7 @@ pub async fn tails(figures: &mut Figures, names: &Names) -> Result<()> {
     let (mut quiet, mut snapshotting) = (Measurement::default(), Measurement::default());
     let start = Instant::now();
     while start.elapsed() < 3 * SPELL || snapshotting.requests() == 0 {
+        ensure!(start.elapsed() < namering_testing::PATIENCE, "no snapshot was seen");
         let before = is_writing_snapshot();
         let spell = mixed(&client, names, half(Duration::from_millis(50)), || true).await?;
         if before || is_writing_snapshot() { &mut snapshotting } else { &mut quiet }.extend(&spell);

@@ -3,17 +3,11 @@
 #![no_main]
 
 use futures_util::{FutureExt, StreamExt};
-use namering_common::codec;
+use namering_common::codec::{self, encode};
 use namering_common::frame::{self, Frame};
 use namering_common::message::{Answers, Directions, Hello, Refusal, Request, RingStatus};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    codec::encode_into(&mut bytes, value);
-    bytes
-}
 
 /// Whatever decodes must survive being passed on.
 fn decode<T: Serialize + DeserializeOwned>(body: &[u8]) -> Option<T> {

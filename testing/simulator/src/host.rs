@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::net::IpAddr;
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -51,10 +52,10 @@ impl Host for SimulatedHost {
 struct Port(TcpListener);
 
 impl Listener for Port {
-    fn accept(&mut self) -> BoxFuture<'_, io::Result<Arrival>> {
+    fn accept(&mut self) -> BoxFuture<'_, io::Result<(Arrival, IpAddr)>> {
         Box::pin(async {
-            let (stream, _) = self.0.accept().await?;
-            Ok(Box::pin(async { Ok((Box::new(stream) as Stream, Role::Server)) }) as _)
+            let (stream, peer) = self.0.accept().await?;
+            Ok((Box::pin(async { Ok((Box::new(stream) as Stream, Role::Server)) }) as _, peer.ip()))
         })
     }
 

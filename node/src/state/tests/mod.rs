@@ -20,9 +20,7 @@ fn home() -> Position {
 }
 
 fn over_the_wire<T: Serialize + DeserializeOwned>(value: &T) -> T {
-    let mut bytes = Vec::new();
-    codec::encode_into(&mut bytes, value);
-    codec::decode(&bytes).unwrap()
+    codec::decode(&codec::encode(value)).unwrap()
 }
 
 fn put(name: &'static str, value: impl Into<Bytes>, expiry: Expiry) -> Step {

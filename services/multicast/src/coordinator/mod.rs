@@ -20,7 +20,7 @@ const MAX_CONNECTIONS: usize = 4096;
 pub async fn serve(group: Group, mut listener: Box<dyn Listener>) {
     let (group, mut conversations) = (Arc::new(group), JoinSet::new());
     loop {
-        let accepted = listener.accept_from().await;
+        let accepted = listener.accept().await;
         while conversations.try_join_next().is_some() {}
         match accepted {
             Ok((arrival, peer)) if conversations.len() < MAX_CONNECTIONS => {

@@ -45,7 +45,7 @@ impl Inbox {
             tokio::select! {
                 Some(ended) = connections.join_next() => if let Ok(Ok(fault)) = ended { return fault },
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok(arrival) => drop(connections.spawn(self.clone().receive(arrival, couriers.clone()))),
+                    Ok((arrival, _)) => drop(connections.spawn(self.clone().receive(arrival, couriers.clone()))),
                     Err(_) => sleep(RETRY_PAUSE).await,
                 },
             }
