@@ -8,7 +8,7 @@ use namering_client::Error;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::shell::on_own_thread;
+use crate::thread::on_own_thread;
 use crate::{Console, Failure, Report};
 
 const MAX_FEEDS: usize = 256;

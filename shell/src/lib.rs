@@ -31,6 +31,7 @@ mod logs;
 mod report;
 mod shell;
 mod syntax;
+mod thread;
 mod words;
 
 pub use arguments::{fail, parse_arguments};

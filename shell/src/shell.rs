@@ -6,12 +6,12 @@ use std::process::ExitCode;
 use clap::ArgMatches;
 use namering_common::limits::MAX_LINE_BYTES;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 
 use crate::completion::Completion;
 use crate::feeds::{Feed, Feeds};
 use crate::input::{Line, Terminal, TerminalGuard, read_piped};
 use crate::syntax::{Syntax, mention};
+use crate::thread::on_own_thread;
 use crate::words::Words;
 use crate::{Args, Call, Command, Console, Failure, Report, fail};
 
@@ -169,11 +169,4 @@ fn brief(usage: &'static str) -> String {
         true => format!("{line} {}", operand.name),
         false => format!("{line} [{}]", operand.name),
     })
-}
-
-/// Unlike `spawn_blocking`, a plain thread that waits for input does not hold up the program's end.
-pub(crate) async fn on_own_thread<T: Send + 'static>(work: impl FnOnce(Handle) -> T + Send + 'static) -> T {
-    let (runtime, (sender, result)) = (Handle::current(), oneshot::channel());
-    std::thread::spawn(move || sender.send(work(runtime)));
-    result.await.expect("the shell does not panic")
 }

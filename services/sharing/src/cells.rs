@@ -21,6 +21,9 @@ type Scratch = SmallVec<[u8; 256]>;
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cells(pub SmallVec<[u8; 16]>);
 
+/// Where a row is in its table: its rowid, or the primary key of a table that has none.
+pub type Place = Cells;
+
 /// A tag, and then eight bytes of a number, or a length of four bytes and that many bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell<'a>(&'a [u8]);

@@ -11,14 +11,12 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::limits::{Limits, Stopped};
-use super::rivals::{Reading, Rivals, union};
+use super::rivals::{AtomList, Reading, Rivals, union};
 use crate::compile::{ConditionBits, Query, beginnings};
 use crate::event::Event;
 use crate::language::syntax::Strategy;
 use crate::schema::{StreamId, TypeId};
 
-/// Indices of atoms, ascending.
-pub type AtomList = Vec<u16>;
 pub type StateId = u32;
 
 /// Where every match begins. It is never re-entered, and no event can be skipped in it.

@@ -4,9 +4,11 @@
 //! match therefore needs to know only which atoms its rivals await: it wins if it ends on an event
 //! where none of the rivals that beat it can end.
 
-use super::automaton::AtomList;
 use crate::compile::{Atom, AtomSet};
 use crate::language::syntax::Strategy;
+
+/// Indices of atoms, ascending.
+pub type AtomList = Vec<u16>;
 
 /// The atoms awaited by the partial matches that began where this one did.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,7 +2,7 @@
 
 use namering_common::text::excerpt;
 
-use super::work::{Work, conflict};
+use super::work::{Author, Work, conflict};
 use crate::cells::Cells;
 use crate::error::Result;
 use crate::store::compare::{Differences, Scope, compare};
@@ -10,22 +10,11 @@ use crate::store::ledger::{Entry, Source};
 use crate::store::mail::WaitingEdit;
 use crate::store::rows::Row;
 use crate::store::table::{Share, Table};
-use crate::wire::{Action, Edit, Hop, MAX_ROW_BYTES};
+use crate::wire::{Action, Edit, MAX_ROW_BYTES};
 
 const MAX_WAITING_EDITS: i64 = 1_000_000;
 /// Larger tables would be locked for too long to compare them on suspicion.
 const MAX_AUDITED_ROWS: i64 = 50_000;
-
-#[derive(Clone, Copy)]
-pub enum Author<'e> {
-    User,
-    /// The user, before the table had one of its imports. New rows are the site's own.
-    Earlier,
-    /// The table was dropped, which is no edit of its imported rows.
-    Nobody,
-    Application,
-    Importer(&'e Edit, &'e Hop),
-}
 
 impl<'a> Work<'a> {
     /// Takes in what other programs have written since the last transaction.

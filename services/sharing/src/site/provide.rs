@@ -4,8 +4,7 @@ use foldhash::HashMap;
 use namering_common::text::excerpt;
 
 use super::Arrival;
-use super::capture::Author;
-use super::work::{AttemptKey, Work};
+use super::work::{AttemptKey, Author, Work};
 use crate::cells::{Cell, Cells};
 use crate::error::{Error, Result};
 use crate::store::ledger::Entry;

@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
-use super::capture::Author;
 use super::layout::Layout;
 use super::{Output, Site};
 use crate::cells::Cells;
@@ -18,7 +17,7 @@ use crate::store::rows::Row;
 use crate::store::state::State;
 use crate::store::table::Table;
 use crate::store::{check_deferred_keys, conflicts, run};
-use crate::wire::{Conflict, Hop, RowId, Stamp};
+use crate::wire::{Conflict, Edit, Hop, RowId, Stamp};
 
 const MAX_WARNINGS: usize = 5;
 const BULK_ROWS: usize = 128;
@@ -34,6 +33,17 @@ pub enum AttemptKey {
     Edits(Stamp, usize),
     Swap,
     Application,
+}
+
+#[derive(Clone, Copy)]
+pub enum Author<'e> {
+    User,
+    /// The user, before the table had one of its imports. New rows are the site's own.
+    Earlier,
+    /// The table was dropped, which is no edit of its imported rows.
+    Nobody,
+    Application,
+    Importer(&'e Edit, &'e Hop),
 }
 
 pub struct Work<'a> {

@@ -6,9 +6,8 @@ use foldhash::HashMap;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 
-use super::rows::Place;
 use super::{number, own_name, quote, run};
-use crate::cells::Cells;
+use crate::cells::{Cells, Place};
 use crate::error::Result;
 
 /// Past this many writes the journal notes no more, and the whole table is compared.

@@ -9,9 +9,8 @@ use rusqlite::{Connection, Params};
 use serde::{Deserialize, Serialize};
 
 use super::ledger_writer::{LedgerWriter, Record};
-use super::rows::Place;
 use super::{decode, number, own_name, quote};
-use crate::cells::Cells;
+use crate::cells::{Cells, Place};
 use crate::error::{Error, Result};
 use crate::wire::{LAST_ID, RowId, Stamp, encode};
 

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::rows::Place;
+use crate::cells::Place;
 use crate::error::Result;
 
 const ROWS_PER_STATEMENT: usize = 64;

@@ -9,11 +9,8 @@ use super::forecast::Forecast;
 use super::ledger::Entry;
 use super::state::TableState;
 use super::{number, quote};
-use crate::cells::{Cell, Cells};
+use crate::cells::{Cell, Cells, Place};
 use crate::error::{Error, Result};
-
-/// Where a row is in its table: its rowid, or the primary key of a table that has none.
-pub type Place = Cells;
 
 pub struct Row {
     pub place: Place,
