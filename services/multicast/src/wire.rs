@@ -30,7 +30,7 @@ pub const SILENCE: Duration = Duration::from_secs(10);
 /// The coordinator closes a connection that asks nothing for this long.
 pub const IDLE: Duration = Duration::from_secs(60);
 
-/// Random for each time that a participant listens. It takes messages only from a courier that knows it.
+/// Drawn once for each run of a participant, which takes messages only from a courier that knows it.
 pub type Token = u64;
 
 /// Answered with a `Result<Answer, Refusal>`.
