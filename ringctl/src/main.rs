@@ -24,6 +24,9 @@ use crate::up::UpArgs;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// These act on the shell that runs them, so alone they would do nothing.
+const SHELL_ONLY: [&str; 2] = ["route", "unwatch"];
+
 const EXAMPLES: &str = "\
 Examples:
   ringctl up 5
@@ -66,9 +69,10 @@ fn commands<S: Session>() -> Vec<Command<S>> {
 }
 
 fn program() -> clap::Command {
+    let one_shots = commands::<Remote>().into_iter().map(|command| command.subcommand());
     Arguments::command()
         .subcommand(UpArgs::augment_args(clap::Command::new("up")))
-        .subcommands(commands::<Remote>().iter().map(Command::subcommand))
+        .subcommands(one_shots.filter(|command| !SHELL_ONLY.contains(&command.get_name())))
         .subcommand(matching::command())
         .subcommand(share::command())
         .subcommand(CredentialsArgs::augment_args(clap::Command::new("credentials")))
