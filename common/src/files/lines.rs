@@ -4,9 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-use super::FileError;
+use super::{FileError, without_mark};
 use crate::limits::MAX_LINE_BYTES;
 
 pub struct Lines {
@@ -28,7 +26,7 @@ impl Lines {
 
     /// Reads `source`, and calls it `path` in errors.
     pub fn new(path: &Path, source: impl Read + Send + 'static) -> Lines {
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        let text = without_mark(source);
         Lines { path: path.into(), reader: Box::new(BufReader::new(text)), number: 0, after_carriage_return: false }
     }
 

@@ -5,6 +5,7 @@ mod config;
 mod data;
 mod lines;
 mod settings;
+mod text;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ pub use config::{BootstrapConfig, NameServerConfig, parse_bootstrap_id, parse_na
 pub use data::{Record, Records, is_dump};
 pub use lines::Lines;
 pub use settings::{Field, Settings};
+pub use text::{line_at, read_text, without_mark};
 
 #[derive(Debug, thiserror::Error)]
 pub struct FileError {

@@ -1,18 +1,15 @@
 //! The site file, and the application that it names.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use namering_common::files::FileError;
+use namering_common::files::{FileError, line_at, read_text};
 use namering_common::text::excerpt;
 use serde::{Deserialize, Serialize};
 
 use crate::wire::Column;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_NAME_BYTES: usize = 200;
 /// Each of a table's exports has a bit in its rows.
 const MAX_EXPORTS: usize = 64;
@@ -63,7 +60,7 @@ pub struct Import {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Config, FileError> {
-        let text = read_text(path)?;
+        let text = read_text(path, MAX_FILE_BYTES)?;
         let mut config: Config = toml::from_str(&text).map_err(|error| {
             let line = error.span().filter(|span| span.end > 0).map(|span| line_at(&text, span.start));
             FileError { path: path.into(), line, cause: error.message().into() }
@@ -74,7 +71,7 @@ impl Config {
         config.database = folder.join(&config.database);
         if let Some(application) = &mut config.application {
             *application = folder.join(&application);
-            config.application_sql = read_text(application)?;
+            config.application_sql = read_text(application, MAX_FILE_BYTES)?;
         }
         Ok(config)
     }
@@ -156,25 +153,4 @@ fn check_columns(owner: &str, columns: &[Column]) -> Result<(), String> {
 fn repeated(mut names: impl Iterator<Item = String>) -> Option<String> {
     let mut seen = BTreeSet::new();
     names.find(|name| !seen.insert(name.clone()))
-}
-
-fn line_at(text: &str, offset: usize) -> u64 {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u64
-}
-
-/// The file's text with plain line ends, however it was saved.
-fn read_text(path: &Path) -> Result<String, FileError> {
-    let fault = |line, cause| FileError { path: path.into(), line, cause };
-    let mut bytes = Vec::new();
-    let decoded = |file| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let read = File::open(path).and_then(|file| decoded(file).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| fault(None, format!("cannot be read: {error}")))? as u64 > MAX_FILE_BYTES {
-        return Err(fault(None, format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n");
-    // SQLite would take a NUL for the end of the text.
-    match text.find('\0').or_else(|| str::from_utf8(&bytes).err().and(text.find(char::REPLACEMENT_CHARACTER))) {
-        Some(at) => Err(fault(Some(line_at(&text, at)), "this is not UTF-8 text; save the file as UTF-8".into())),
-        None => Ok(text),
-    }
 }

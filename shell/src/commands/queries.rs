@@ -1,13 +1,10 @@
 //! Standing queries: adding, removing and inspecting them.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use namering_client::Client;
+use namering_common::files::read_text;
 use namering_common::text::{JsonBytes, quoted, shown};
 use namering_standing::{self as standing, Counts, Description, MAX_TEXT_BYTES, NewQuery, State};
 use serde_json::Value;
@@ -43,22 +40,12 @@ fn text_of(args: &Args, operand: &str) -> Result<String, Failure> {
     String::from_utf8(args.bytes(operand).into()).map_err(|_| Failure::new(format!("{operand} is not UTF-8")))
 }
 
-fn read_file(path: &Path) -> io::Result<String> {
-    let input = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
-    let mut bytes = Vec::new();
-    input.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MAX_TEXT_BYTES {
-        return Err(io::Error::other(format!("it is longer than {MAX_TEXT_BYTES} bytes")));
-    }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8; save it as UTF-8"))
-}
-
 async fn add(session: &mut impl Session, call: &mut Call) -> Result<Report, Failure> {
     let args = &call.args;
     let (name, path) = (text_of(args, "NAME")?, args.path("--file"));
     let text = match (args.has("QUERY"), args.has("--file")) {
         (true, false) => text_of(args, "QUERY")?,
-        (false, true) => read_file(&path).map_err(|error| Failure::new(format!("{}: {error}", path.display())))?,
+        (false, true) => read_text(&path, MAX_TEXT_BYTES).map_err(Failure::new)?,
         _ => return Err(Failure::new("give either QUERY, in double quotes, or --file FILE")),
     };
     let (prefix, output, from_beginning) = (args.get("--names"), args.bytes("TOPIC"), args.has("--from-beginning"));

@@ -1,13 +1,11 @@
 //! The query file and the streams file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use namering_common::files::read_text;
 use namering_common::text::excerpt;
 
-use super::lines::without_mark;
 use super::source::{Entry, Kind};
 use crate::{MAX_TEXT_BYTES, Query, Schema};
 
@@ -66,17 +64,11 @@ fn named_file((number, line): (usize, &str)) -> Result<String> {
 }
 
 fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
+    let lines = (1..).zip(text.lines().map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// Parses a whole file, and names it in any error.
 fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let read_and_parse = || {
-        let mut bytes = Vec::new();
-        without_mark(File::open(path)?).take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_TEXT_BYTES, "it is longer than {MAX_TEXT_BYTES} bytes");
-        parse(str::from_utf8(&bytes).context("it is not UTF-8; save it as UTF-8")?)
-    };
-    read_and_parse().with_context(|| path.display().to_string())
+    parse(&read_text(path, MAX_TEXT_BYTES)?).with_context(|| path.display().to_string())
 }

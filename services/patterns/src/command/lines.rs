@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use namering_common::files::without_mark;
 
 use crate::decode::MAX_EVENT_BYTES;
 
@@ -12,11 +12,6 @@ pub enum BadLine {
     TooLong,
     #[error("it is not UTF-8; save the file as UTF-8")]
     Encoding,
-}
-
-/// Drops a byte-order mark, and decodes UTF-16 if the mark says so.
-pub fn without_mark<R: Read>(input: R) -> DecodeReaderBytes<R, Vec<u8>> {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 
 /// Turns CR and CRLF into LF, without waiting to see what follows a CR.
