@@ -5,11 +5,15 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
+use socket2::{SockRef, TcpKeepalive};
 
 use super::reader::{EventReader, Format, Origin};
 use super::{Deliver, LiveSource};
 
 const MAX_CONNECTIONS: usize = 64;
+/// Nothing is ever written to a sender, so only probes can free the seat of one whose machine has gone.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(500);
 
 pub fn listen(origin: Origin) -> Result<LiveSource> {
@@ -39,6 +43,9 @@ fn serve(listener: &TcpListener, origin: &Origin, deliver: Deliver) -> ! {
             if readers.len() == MAX_CONNECTIONS {
                 log.warn(format_args!("refused {peer}: {MAX_CONNECTIONS} senders are connected"));
                 continue;
+            }
+            if let Err(error) = SockRef::from(&connection).set_tcp_keepalive(&KEEPALIVE) {
+                log.warn(format_args!("cannot turn on keepalive for {peer}: {error}"));
             }
             let sender = Origin { name: format!("sender {peer}"), ..origin.clone() };
             readers.push(scope.spawn(move || {
