@@ -114,6 +114,7 @@ fn inspect_table(site: &Site, name: &str, state: &mut State, read: &mut BTreeSet
         let checked = warden.check_filter(db, name, filter);
         let at_fault = format_args!("{}: the `where` of export {}", config.path.display(), export.name);
         let found = checked.map_err(|error| blame(error, at_fault))?;
+        table.rows.bound_filters(&warden.time_limit);
         table.has_wide_filter |= found.selects > 1;
         read.extend(found.tables_read);
     }

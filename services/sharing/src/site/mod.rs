@@ -8,6 +8,8 @@ mod provide;
 mod publish;
 mod receive;
 mod settle;
+#[cfg(test)]
+mod tests;
 mod work;
 
 use std::os::unix::fs::MetadataExt;
@@ -29,6 +31,8 @@ use crate::wire::{Request, Update};
 
 /// While a commit waits for readers it keeps new ones out, so it soon gives up and is tried again.
 const LOCK_WAIT: Duration = Duration::from_millis(250);
+/// For one run of the application, and for the filters of one row.
+const SQL_TIME_LIMIT: Duration = Duration::from_secs(60);
 const CACHED_STATEMENTS: usize = 256;
 
 pub enum Event {
@@ -90,12 +94,16 @@ pub struct Site {
 
 impl Site {
     pub fn open(config: Arc<Config>, topics: Topics, allow_empty: bool) -> Result<Site> {
+        Site::with_time_limit(config, topics, allow_empty, SQL_TIME_LIMIT)
+    }
+
+    fn with_time_limit(config: Arc<Config>, topics: Topics, allow_empty: bool, limit: Duration) -> Result<Site> {
         let file = identity(&config)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut db = Connection::open_with_flags(&config.database, flags)?;
         db.busy_timeout(LOCK_WAIT)?;
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        let warden = Warden::post(&mut db, layout::shared_tables(&config))?;
+        let warden = Warden::post(&mut db, layout::shared_tables(&config), limit)?;
         // IDs count up from a random point, which keeps them unique and the ledger's writes close together.
         let next_id = 1 + (getrandom::u64().expect("the system has random numbers") >> 2);
         let (layout, state, data_version, is_audit_due) = Default::default();

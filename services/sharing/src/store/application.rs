@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
@@ -10,11 +11,15 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperati
 use rusqlite::{Batch, Connection};
 
 use super::rows::passes;
+use super::time_limit::TimeLimit;
 use super::{PREFIX, quote, run};
 use crate::error::{Error, Result};
 
 /// Sees each statement as it is compiled, while the owner's SQL is under way.
-pub struct Warden(Arc<Mutex<Option<Findings>>>);
+pub struct Warden {
+    findings: Arc<Mutex<Option<Findings>>>,
+    pub time_limit: TimeLimit,
+}
 
 #[derive(Default)]
 pub struct Findings {
@@ -27,9 +32,9 @@ pub struct Findings {
 }
 
 impl Warden {
-    pub fn post(db: &mut Connection, shared_tables: Vec<String>) -> Result<Warden> {
+    pub fn post(db: &mut Connection, shared_tables: Vec<String>, limit: Duration) -> Result<Warden> {
         let findings = Arc::new(Mutex::new(None::<Findings>));
-        let warden = Warden(findings.clone());
+        let warden = Warden { findings: findings.clone(), time_limit: TimeLimit::install(db, limit)? };
         db.authorizer(Some(move |context: AuthContext| {
             findings.lock().as_mut().map_or(Authorization::Allow, |findings| findings.judge(context, &shared_tables))
         }))?;
@@ -37,7 +42,7 @@ impl Warden {
     }
 
     pub fn run_application(&self, db: &Connection, sql: &str) -> Result<()> {
-        self.watch(|| self.execute(db, sql, false))?;
+        self.execute(db, sql, false)?;
         // Each run starts as it would on a connection of its own.
         let mut select = db.prepare_cached("SELECT type, name FROM temp.sqlite_schema WHERE type <> 'index'")?;
         let left: Vec<(String, String)> = select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
@@ -49,7 +54,7 @@ impl Warden {
     /// Compiles the application, and leaves the database as it was.
     pub fn check_application(&self, db: &Connection, sql: &str) -> Result<Findings> {
         run(db, "SAVEPOINT rehearsal")?;
-        let findings = self.watch(|| self.execute(db, sql, true))?;
+        let findings = self.execute(db, sql, true)?;
         db.execute_batch("ROLLBACK TO rehearsal; RELEASE rehearsal")?;
         Ok(findings)
     }
@@ -65,17 +70,21 @@ impl Warden {
     }
 
     fn watch(&self, work: impl FnOnce() -> Result<()>) -> Result<Findings> {
-        *self.0.lock() = Some(Findings::default());
+        *self.findings.lock() = Some(Findings::default());
         let result = work();
-        let findings = self.0.lock().take().unwrap_or_default();
+        let findings = self.findings.lock().take().unwrap_or_default();
         findings.denied.map_or(result, |what| Err(Error::Refused(format!("it may not {what}"))))?;
         Ok(findings)
     }
 
-    fn execute(&self, db: &Connection, sql: &str, only_definitions: bool) -> Result<()> {
+    fn execute(&self, db: &Connection, sql: &str, only_definitions: bool) -> Result<Findings> {
+        self.watch(|| self.time_limit.bound("the application", || self.step_through(db, sql, only_definitions)))
+    }
+
+    fn step_through(&self, db: &Connection, sql: &str, only_definitions: bool) -> Result<()> {
         let mut statements = Batch::new(db, sql);
         while let Some(mut statement) = statements.next()? {
-            let defines = self.0.lock().as_mut().is_some_and(|findings| std::mem::take(&mut findings.defines));
+            let defines = self.findings.lock().as_mut().is_some_and(|findings| std::mem::take(&mut findings.defines));
             if defines || !only_definitions {
                 let mut rows = statement.raw_query();
                 while rows.next()?.is_some() {}

@@ -13,6 +13,7 @@ pub mod read_ahead;
 pub mod rows;
 pub mod state;
 pub mod table;
+mod time_limit;
 
 use namering_common::codec;
 use rusqlite::{Connection, ffi};

@@ -8,6 +8,7 @@ use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use super::forecast::Forecast;
 use super::ledger::Entry;
 use super::state::TableState;
+use super::time_limit::TimeLimit;
 use super::{number, quote};
 use crate::cells::{Cell, Cells, Place};
 use crate::error::{Error, Result};
@@ -34,6 +35,8 @@ pub struct Rows {
     select_all: String,
     select_one: String,
     filters: usize,
+    /// On each row, with the name to blame. `None` where there is no filter.
+    time_limit: Option<(TimeLimit, String)>,
     /// `None` where only SQLite can say what a write leaves.
     forecast: Option<Forecast>,
     /// Successive rows mostly need the same statement.
@@ -74,6 +77,7 @@ impl Rows {
         Ok(Rows {
             forecast: Forecast::of(db, name, &state.columns)?.filter(|_| !has_filter),
             last_put: RefCell::default(),
+            time_limit: None,
             columns,
             restorable,
             table,
@@ -101,14 +105,30 @@ impl Rows {
             return Ok(None);
         }
         let mut select = db.prepare_cached(&self.select_one)?;
-        let row = select.query_row(params_from_iter(place.iter()), |row| Ok(self.unpack(row))).optional()?;
+        let row = self.next(&mut select.query(params_from_iter(place.iter()))?)?;
         // A collation may take a key that has changed for the same.
         Ok(row.filter(|row| row.place == *place))
     }
 
     pub fn each(&self, db: &Connection, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let mut select = db.prepare_cached(&self.select_all)?;
-        select.query_map([], |row| Ok(self.unpack(row)))?.try_for_each(|row| visit(row?))
+        let mut selected = select.query([])?;
+        while let Some(row) = self.next(&mut selected)? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
+    fn next(&self, selected: &mut rusqlite::Rows) -> Result<Option<Row>> {
+        let mut step = || Ok(selected.next()?.map(|row| self.unpack(row)));
+        match &self.time_limit {
+            Some((limit, subject)) => limit.bound(subject, step),
+            None => step(),
+        }
+    }
+
+    pub fn bound_filters(&mut self, limit: &TimeLimit) {
+        self.time_limit = Some((limit.clone(), format!("a `where` on {}", self.table)));
     }
 
     /// Updates the row of `entry`, or inserts one if it has no place. Gives the row as the table then has it.
