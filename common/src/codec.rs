@@ -32,7 +32,7 @@ pub fn encode_into(buffer: &mut Vec<u8>, value: &impl Serialize) {
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(256);
     encode_into(&mut bytes, value);
     bytes
 }

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crc::{CRC_16_XMODEM, Crc, Table};
 use serde::{Deserialize, Serialize};
 
 pub const POSITIONS: usize = 1024;
 /// Redis Cluster has 16,384 slots.
 pub const SLOTS_PER_POSITION: u16 = 16;
+static SLOT_HASH: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
 
 /// A place on the ring, from 0 to 1023.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,7 +61,7 @@ pub fn slot_of(name: &[u8]) -> u16 {
         let close = rest.iter().position(|&byte| byte == b'}')?;
         (close > 0).then(|| &rest[..close])
     });
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(name)) % 16384
+    SLOT_HASH.checksum(tag.unwrap_or(name)) % 16384
 }
 
 impl TryFrom<u16> for Position {

@@ -178,9 +178,3 @@ pub fn feed_of(share: &str) -> String {
 pub fn inbox_of(share: &str) -> String {
     format!("share/{share}/inbox")
 }
-
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
-    namering_common::codec::encode_into(&mut bytes, value);
-    bytes
-}

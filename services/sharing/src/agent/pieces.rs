@@ -3,12 +3,10 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use namering_common::codec;
+use namering_common::codec::{self, encode};
 use namering_common::limits::MAX_VALUE_BYTES;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use crate::wire::encode;
 
 /// Starts every piece, and changes with the form of any message.
 const FORMAT: &str = "share2";

@@ -1,10 +1,12 @@
 //! Asks the providers of a site's imports for rows, verdicts and notices.
 
+use namering_common::codec::encode;
+
 use super::work::Work;
 use crate::error::Result;
 use crate::store::state::Batch;
 use crate::store::table::{Share, Table};
-use crate::wire::{Request, encode, inbox_of};
+use crate::wire::{Request, inbox_of};
 
 const BATCH_EDITS: usize = 16_384;
 const BATCH_BYTES: usize = 2 << 20;

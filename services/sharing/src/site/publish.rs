@@ -3,13 +3,14 @@
 use std::ops::ControlFlow;
 
 use namering_client::Retention;
+use namering_common::codec::encode;
 
 use super::work::{Work, conflict};
 use crate::error::Result;
 use crate::store::ledger::Entry;
 use crate::store::read_ahead::ReadAhead;
 use crate::store::table::{Share, Table};
-use crate::wire::{LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, encode, feed_of};
+use crate::wire::{LAST_ID, MAX_ROW_BYTES, News, RowId, RowState, Update, feed_of};
 
 /// An importer takes an update in one transaction, which should be short.
 const UPDATE_BYTES: usize = 1 << 20;

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
+use namering_common::codec::encode;
 use namering_common::text::excerpt;
 use rusqlite::{Connection, Params};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use super::ledger_writer::{LedgerWriter, Record};
 use super::{decode, number, own_name, quote};
 use crate::cells::{Cells, Place};
 use crate::error::{Error, Result};
-use crate::wire::{LAST_ID, RowId, Stamp, encode};
+use crate::wire::{LAST_ID, RowId, Stamp};
 
 /// A larger one could not be decoded.
 const MAX_ENTRY_BYTES: usize = 60 << 20;

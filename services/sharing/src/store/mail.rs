@@ -1,5 +1,6 @@
 //! The edits that await a provider's verdict, and the verdicts and notices that this site has given.
 
+use namering_common::codec::encode;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use super::queue::Queue;
 use super::{decode, own_name, quote};
 use crate::cells::Cells;
 use crate::error::Result;
-use crate::wire::{Edit, Notice, Refusal, encode};
+use crate::wire::{Edit, Notice, Refusal};
 
 /// An importer repeats only its last two batches, but a killed one's request may arrive late.
 const VERDICTS_PER_IMPORTER: i64 = 8;

@@ -3,13 +3,13 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use namering_common::codec::encode;
 use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{decode, own_name, quote};
 use crate::error::Result;
-use crate::wire::encode;
 
 /// Each recipient has a line of its own.
 pub struct Queue<T> {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use namering_client::{Sequence, TopicInfo};
+use namering_common::codec::encode;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::{decode, own_name, quote};
 use crate::config::Export;
 use crate::error::{Error, Result};
-use crate::wire::{Column, LAST_ID, RowId, encode};
+use crate::wire::{Column, LAST_ID, RowId};
 
 /// Of this record and of all the site's other tables.
 const FORMAT: i64 = 2;
