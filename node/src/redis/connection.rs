@@ -13,7 +13,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep, timeout};
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_util::io::poll_read_buf;
 
 use super::memory::Share;
 use super::request::Parser;
@@ -123,8 +123,9 @@ impl Connection {
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let output = &mut self.session.output.bytes;
         while !output.is_empty() {
-            if ready!(poll_write_buf(Pin::new(&mut self.stream), context, output))? == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            match ready!(Pin::new(&mut self.stream).poll_write(context, output))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                sent => output.advance(sent),
             }
             (self.unflushed, self.stall) = (true, None);
         }

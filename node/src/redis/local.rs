@@ -6,7 +6,6 @@ use std::ops::Range;
 use futures_util::FutureExt;
 use namering_common::limits::{CHUNK_BYTES, MAX_NAME_BYTES};
 use namering_common::position::Position;
-use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::value::Output;
@@ -67,16 +66,12 @@ impl Gets {
         };
         let (machine, now_ms) = (replica.machine(), node.host().now_ms());
         // Asked first, because a refusal is put into words.
-        let held: SmallVec<[_; GETS_AT_ONCE]> =
-            self.each().take_while(|&(position, _)| machine.slot(position).stage == Stage::Held).collect();
-        if held.len() > 1 {
-            machine.warm(held.iter().copied());
-        }
+        let held = self.each().take_while(|&(position, _)| machine.slot(position).stage == Stage::Held);
         let enough_bytes = output.bytes.len() + CHUNK_BYTES;
-        let answered = held.into_iter().map_while(|(position, name)| {
-            let (shelf, now_ms) =
-                machine.readable(position, now_ms).ok()?.filter(|_| output.bytes.len() < enough_bytes)?;
-            output.put_bulk(shelf.live(name, now_ms).map(|record| record.value));
+        let answered = self.each().zip(machine.warm_pages(held)).map_while(|((position, _), (page, name))| {
+            let (_, now_ms) = machine.readable(position, now_ms).ok()?.filter(|_| output.bytes.len() < enough_bytes)?;
+            let record = page.and_then(|page| page.find(name)).filter(|(_, record)| record.is_live(now_ms));
+            output.put_bulk(record.map(|(_, record)| record.value));
             Some(())
         });
         answered.count()

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::hand_off::HandOff;
+use super::page::Page;
 use super::shelf::Shelf;
 use super::step::Moment;
 
@@ -173,21 +174,29 @@ impl Machine {
         Ok((!shelf.expires_between(self.time_ms, now_ms)).then_some((shelf, now_ms.max(self.time_ms))))
     }
 
-    /// Draws the records of `names` into the processor's cache. In these short loops the waits for memory
-    /// overlap, where running the operations would take them one after another.
-    pub fn warm<'a>(&self, names: impl Iterator<Item = (Position, &'a [u8])>) {
-        let pages = names.filter_map(|(position, name)| Some((self.slot(position).shelf.table.page_of(name)?, name)));
-        let pages: SmallVec<[_; 16]> = pages.collect();
-        black_box(pages.iter().fold(0, |all, (page, _)| all ^ page.touch_head()));
-        let records: SmallVec<[_; 16]> = pages.iter().filter_map(|(page, name)| page.likely_record(name)).collect();
+    /// The page that may have each of `names`, with its record drawn into the processor's cache. In these short
+    /// loops the waits for memory overlap, where running the operations would take them one after another.
+    pub fn warm_pages<'a>(
+        &self,
+        names: impl Iterator<Item = (Position, &'a [u8])>,
+    ) -> SmallVec<[(Option<&Page>, &'a [u8]); BATCHES_AT_ONCE]> {
+        let pages: SmallVec<_> =
+            names.map(|(position, name)| (self.slot(position).shelf.table.page_of(name), name)).collect();
+        let present = || pages.iter().filter_map(|&(page, name): &(Option<&Page>, _)| Some((page?, name)));
+        black_box(present().fold(0, |all, (page, _)| all ^ page.touch_head()));
+        let records: SmallVec<[_; BATCHES_AT_ONCE]> =
+            present().filter_map(|(page, name)| page.likely_record(name)).collect();
         black_box(
             records.iter().fold(0, |all, bytes| all ^ bytes[0] ^ bytes[bytes.len() / 2] ^ bytes[bytes.len() - 1]),
         );
+        pages
     }
 
     pub fn warm_for(&self, batches: &[Batch]) {
         if batches.len() >= 4 {
-            self.warm(
+            let receipt = |batch: &Batch| Some(self.slot(batch.position).shelf.touch_receipt(batch.ticket?.client));
+            black_box(batches.iter().filter_map(receipt).fold(0, |all, byte| all ^ byte));
+            self.warm_pages(
                 batches
                     .iter()
                     .flat_map(|batch| batch.ops.iter().flat_map(Op::names).map(|name| (batch.position, &name[..]))),

@@ -39,7 +39,7 @@ impl PartialOrd for Name {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OwnedName(SmallVec<[u8; 24]>);
 
 impl OwnedName {

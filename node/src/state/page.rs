@@ -1,17 +1,18 @@
-//! A sorted run of names, packed into one allocation that snapshots share.
+//! A run of neighbouring names, packed into one allocation that snapshots share. Inside it they are in no order, so
+//! that adding one moves no other.
 //!
 //! ```text
 //! page:   count u8 | bytes of records u32 | a slot for each record | room | records
 //! slot:   a hash of the name u8 | bytes from the record's end to the page's end u16
-//! record: name length u16, top bit set if it expires | revision u64 | [deadline u64] | name | value
+//! record: name length and two flags u16 | revision u32 or u64 | [deadline u64] | name | value
 //! ```
 //! Nearly all pages of small records have one of two sizes: one for those with room to grow, and one for those that
 //! were packed full. So the allocator reuses freed pages, and gets whole blocks back when a table is repacked.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::{Buf, BufMut};
 use namering_common::limits::MAX_NAME_BYTES;
 use namering_common::op::Revision;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -26,6 +27,7 @@ const MAX_RECORDS: usize = 128;
 const HEAD_BYTES: usize = 5;
 const SLOT_BYTES: usize = 3;
 const EXPIRES: u16 = 1 << 15;
+const SHORT_REVISION: u16 = 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a> {
@@ -36,34 +38,50 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub fn is_live(&self, now_ms: u64) -> bool {
+        self.deadline_ms.is_none_or(|deadline_ms| now_ms < deadline_ms)
+    }
+
     #[inline]
-    fn parse(bytes: &'a [u8]) -> Option<Record<'a>> {
-        let (length, rest) = bytes.split_first_chunk()?;
-        let (revision, mut rest) = rest.split_first_chunk()?;
-        let length = u16::from_le_bytes(*length);
-        let mut deadline_ms = None;
-        if length & EXPIRES != 0 {
-            let (deadline, after) = rest.split_first_chunk()?;
-            (deadline_ms, rest) = (Some(u64::from_le_bytes(*deadline)), after);
-        }
-        let (name, value) = rest.split_at_checked((length & !EXPIRES).into())?;
-        Some(Record { name, value, revision: u64::from_le_bytes(*revision), deadline_ms })
+    fn parse(mut bytes: &'a [u8]) -> Option<Record<'a>> {
+        let length = bytes.try_get_u16_le().ok()?;
+        let revision =
+            if length & SHORT_REVISION != 0 { bytes.try_get_u32_le().map(u64::from) } else { bytes.try_get_u64_le() };
+        let deadline_ms = if length & EXPIRES != 0 { Some(bytes.try_get_u64_le().ok()?) } else { None };
+        let (name, value) = bytes.split_at_checked((length & !(EXPIRES | SHORT_REVISION)).into())?;
+        Some(Record { name, value, revision: revision.ok()?, deadline_ms })
+    }
+
+    fn short_revision(&self) -> Option<u32> {
+        self.revision.try_into().ok()
     }
 
     fn size(&self) -> usize {
-        10 + self.deadline_ms.map_or(0, |_| 8) + self.name.len() + self.value.len()
+        2 + self.short_revision().map_or(8, |_| 4)
+            + self.deadline_ms.map_or(0, |_| 8)
+            + self.name.len()
+            + self.value.len()
     }
 
     fn write(&self, mut out: &mut [u8]) {
-        use bytes::BufMut;
-        out.put_u16_le(self.name.len() as u16 | self.deadline_ms.map_or(0, |_| EXPIRES));
-        out.put_u64_le(self.revision);
+        let flags = self.deadline_ms.map_or(0, |_| EXPIRES) | self.short_revision().map_or(0, |_| SHORT_REVISION);
+        out.put_u16_le(self.name.len() as u16 | flags);
+        match self.short_revision() {
+            Some(revision) => out.put_u32_le(revision),
+            None => out.put_u64_le(self.revision),
+        }
         if let Some(deadline_ms) = self.deadline_ms {
             out.put_u64_le(deadline_ms);
         }
         out.put_slice(self.name);
         out.put_slice(self.value);
     }
+}
+
+pub fn sorted<'a>(records: impl Iterator<Item = Record<'a>>) -> Vec<Record<'a>> {
+    let mut records: Vec<_> = records.collect();
+    records.sort_unstable_by_key(|record| Name::of(record.name));
+    records
 }
 
 /// Lets a search skip most records without touching them. It is part of the stored format.
@@ -197,20 +215,13 @@ impl Page {
         true
     }
 
-    /// The indexes of the records called `name`: one, or none at the place where it belongs.
+    /// The indexes of the records called `name`: one, or none at the place where it is cheapest to add.
     pub fn place_of(&self, name: &[u8]) -> Range<usize> {
-        if let Some((index, _)) = self.find(name) {
-            return index..index + 1;
-        }
-        let (mut low, mut high) = (0, self.count());
-        while low < high {
-            let middle = (low + high) / 2;
-            match Name::of(self.record(middle).name).cmp(Name::of(name)) {
-                Ordering::Less => low = middle + 1,
-                _ => high = middle,
-            }
-        }
-        low..low
+        self.find(name).map_or(0..0, |(index, _)| index..index + 1)
+    }
+
+    pub fn first_name(&self) -> &[u8] {
+        self.records().map(|record| record.name).min_by_key(|name| Name::of(name)).expect("a page is never empty")
     }
 
     #[inline]
@@ -249,7 +260,7 @@ impl Page {
     }
 
     #[inline]
-    pub fn record(&self, index: usize) -> Record<'_> {
+    fn record(&self, index: usize) -> Record<'_> {
         Record::parse(&self.0[self.span(index)]).expect("a page is checked when it is made")
     }
 

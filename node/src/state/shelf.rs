@@ -89,7 +89,7 @@ impl Shelf {
 
     /// The record of `name`, unless it has expired.
     pub fn live(&self, name: &[u8], now_ms: u64) -> Option<Record<'_>> {
-        self.table.get(name).filter(|record| record.deadline_ms.is_none_or(|deadline_ms| now_ms < deadline_ms))
+        self.table.get(name).filter(|record| record.is_live(now_ms))
     }
 
     /// Whether a name is alive at `log_ms` and expired at `now_ms`.
@@ -158,7 +158,7 @@ impl Shelf {
         let records = self.table.from(after.unwrap_or_default().max(prefix));
         let mut records = records
             .take_while(|record| record.name.starts_with(prefix))
-            .filter(|record| Some(record.name) != after && record.deadline_ms.is_none_or(|due_ms| now_ms < due_ms));
+            .filter(|record| Some(record.name) != after && record.is_live(now_ms));
         let (mut entries, mut bytes) = (Vec::new(), 0);
         while entries.len() < limit as usize
             && bytes < CHUNK_BYTES
@@ -169,6 +169,11 @@ impl Shelf {
             entries.push((Bytes::copy_from_slice(record.name), entry));
         }
         Reply::Scan { entries, more: records.next().is_some() }
+    }
+
+    /// Reads the receipt of `client`, and decides nothing by it.
+    pub fn touch_receipt(&self, client: u64) -> u8 {
+        self.receipts.get(&client).and_then(|receipt| receipt.replies.first().copied()).unwrap_or(0)
     }
 
     /// Runs a batch from the log, or repeats its replies if it has run before.
@@ -211,7 +216,7 @@ impl Shelf {
         let mut run = |step: &Step| {
             let stored = self.table.get(&step.name);
             let mut old_deadline_ms = stored.and_then(|record| record.deadline_ms);
-            let live = stored.filter(|_| old_deadline_ms.is_none_or(|due_ms| moment.now_ms < due_ms));
+            let live = stored.filter(|record| record.is_live(moment.now_ms));
             let (mut outcome, change) = decide(step, live, moment)?;
             if let Some(change) = change {
                 // A watcher sees an expiry even if the name comes back before it is swept.

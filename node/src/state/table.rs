@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use super::name::{Name, OwnedName};
-use super::page::{Page, Record};
+use super::page::{Page, Record, sorted};
 
 /// The index entry and allocation header of a page.
 const PAGE_OVERHEAD_BYTES: usize = 96;
@@ -13,7 +13,7 @@ const LARGEST_COMPACTED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Table {
-    /// Each page under the first name in it.
+    /// Each page under a name that sorts after all in earlier pages, and after none of its own.
     pages: BTreeMap<OwnedName, Page>,
     names: usize,
     bytes: usize,
@@ -45,11 +45,8 @@ impl Table {
     /// The records from `first` onwards.
     pub fn from<'a>(&'a self, first: &'a [u8]) -> impl Iterator<Item = Record<'a>> {
         let later = self.pages.range::<Name, _>((Excluded(Name::of(first)), Unbounded)).map(|(_, page)| page);
-        self.page_of(first)
-            .into_iter()
-            .chain(later)
-            .flat_map(Page::records)
-            .skip_while(move |record| record.name < first)
+        let pages = self.page_of(first).into_iter().chain(later);
+        pages.flat_map(move |page| sorted(page.records().filter(|record| record.name >= first)))
     }
 
     pub fn put(&mut self, record: Record) {
@@ -61,31 +58,29 @@ impl Table {
     }
 
     fn change(&mut self, name: &[u8], record: Option<Record>) {
-        let page = match self.pages.range_mut::<Name, _>((Unbounded, Included(Name::of(name)))).next_back() {
-            Some((_, page)) => Some(page),
-            None => self.pages.values_mut().next(),
+        let found = match self.pages.range_mut::<Name, _>((Unbounded, Included(Name::of(name)))).next_back() {
+            Some(found) => Some((found, true)),
+            None => self.pages.iter_mut().next().map(|first| (first, false)),
         };
-        let Some(page) = page else { return Page::pack(record.as_slice(), &mut |page| self.add_page(page)) };
-        let place = page.place_of(name);
-        // A page that keeps its first name keeps its place in the index.
-        let keeps_first = place.start > 0 || (record.is_some() && !place.is_empty());
-        let used_bytes = page.used_bytes();
+        let Some(((key, page), is_under_key)) = found else {
+            return Page::pack(record.as_slice(), &mut |page| self.add_page(page));
+        };
+        let (place, used_bytes) = (page.place_of(name), page.used_bytes());
         self.names -= page.count();
-        if keeps_first && page.splice(place.clone(), record.as_ref()) {
+        if is_under_key && page.splice(place, record.as_ref()) {
             self.names += page.count();
             self.reshapes += usize::from(page.used_bytes() < used_bytes);
             return;
         }
-        let old = page.clone();
+        let key = key.clone();
+        let old = self.pages.remove(&key).expect("it was just found");
         self.bytes -= old.held_bytes();
-        self.pages.remove(Name::of(old.record(0).name));
-        let records = old.records().take(place.start).chain(record).chain(old.records().skip(place.end));
+        let records = sorted(old.records().filter(|other| other.name != name).chain(record));
         // Names often come in rising order, and then a half-full page would stay so.
-        if place.start == old.count() && self.pages.last_key_value().is_none_or(|(last, _)| *last < OwnedName::of(name))
-        {
-            Page::pack_full(records, &mut |page| self.add_page(page));
+        if records.last() == record.as_ref() && self.pages.last_key_value().is_none_or(|(last, _)| *last < key) {
+            Page::pack_full(records.into_iter(), &mut |page| self.add_page(page));
         } else {
-            Page::pack(&records.collect::<Vec<_>>(), &mut |page| self.add_page(page));
+            Page::pack(&records, &mut |page| self.add_page(page));
         }
     }
 
@@ -96,9 +91,9 @@ impl Table {
 
     pub fn compact(&mut self) {
         let mut pages = Vec::new();
-        Page::pack_full(self.pages().flat_map(Page::records), &mut |page| pages.push(page));
+        Page::pack_full(self.from(b""), &mut |page| pages.push(page));
         self.bytes = pages.iter().map(Page::held_bytes).sum();
-        self.pages = pages.into_iter().map(|page| (OwnedName::of(page.record(0).name), page)).collect();
+        self.pages = pages.into_iter().map(|page| (OwnedName::of(page.first_name()), page)).collect();
         self.reshapes = 0;
     }
 
@@ -107,7 +102,7 @@ impl Table {
         self.names += page.count();
         self.bytes += page.held_bytes();
         self.reshapes += usize::from(page.used_bytes() < page.held_bytes() * 7 / 8) * page.count();
-        self.pages.insert(OwnedName::of(page.record(0).name), page);
+        self.pages.insert(OwnedName::of(page.first_name()), page);
     }
 }
 
@@ -128,10 +123,12 @@ mod tests {
             first in "[a-e]{0,3}",
         ) {
             let (mut table, mut model) = (Table::default(), BTreeMap::new());
-            for (revision, (name, size)) in (0..).zip(&edits) {
+            for (revision, (name, size)) in (0u64..).zip(&edits) {
                 if revision % 97 == 96 {
                     table.compact();
                 }
+                // Some revisions need their long form.
+                let revision = revision + (u64::from(revision % 5 == 0) << 40);
                 match size {
                     Some(size) => {
                         let (value, deadline_ms) = (vec![revision as u8; *size], (revision % 3 == 0).then_some(revision));
@@ -145,10 +142,12 @@ mod tests {
                 }
             }
             let stored = codec::encode(&table.pages().collect::<Vec<_>>());
-            prop_assert!(codec::decode::<Vec<Page>>(&stored).unwrap().iter().flat_map(Page::records).eq(table.from(b"")));
+            let mut restored = Table::default();
+            codec::decode::<Vec<Page>>(&stored).unwrap().into_iter().for_each(|page| restored.add_page(page));
+            prop_assert!(restored.from(b"").eq(table.from(b"")));
             let expected = |name| model.get(name).map(|&(ref value, revision, deadline_ms)| Record { name, value, revision, deadline_ms });
             for (name, _) in &edits {
-                prop_assert_eq!(table.get(name.as_bytes()), expected(name.as_bytes()));
+                prop_assert_eq!([&table, &restored].map(|table| table.get(name.as_bytes())), [expected(name.as_bytes()); 2]);
             }
             prop_assert!(table.from(first.as_bytes()).eq(model.range(first.as_bytes()..).filter_map(|(name, _)| expected(name))));
             prop_assert_eq!(table.names(), model.len());
