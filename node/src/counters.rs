@@ -22,7 +22,7 @@ pub struct Latencies {
 }
 
 #[derive(Default)]
-pub(crate) struct Counters {
+pub struct Counters {
     pub reads: LatencyCounter,
     pub writes: LatencyCounter,
     pub refusals: AtomicU64,
@@ -31,8 +31,14 @@ pub(crate) struct Counters {
     pub positions_given: AtomicU64,
 }
 
+impl Counters {
+    pub fn answered(&self) -> u64 {
+        self.reads.buckets.iter().chain(&self.writes.buckets).map(|bucket| bucket.load(Relaxed)).sum()
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct LatencyCounter {
+pub struct LatencyCounter {
     buckets: [AtomicU64; LATENCY_BOUNDS.len() + 1],
     total_micros: AtomicU64,
 }

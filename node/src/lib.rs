@@ -15,6 +15,7 @@ mod identity;
 mod measurements;
 mod net;
 mod node;
+mod pacer;
 mod raft;
 mod redis;
 mod replicas;

@@ -133,6 +133,15 @@ async fn a_write_behind_a_large_read_gets_its_reply() {
 }
 
 #[tokio::test]
+async fn a_walk_that_claims_more_hops_than_the_ring_has_is_refused() {
+    let home = TempDir::new().unwrap();
+    let (bootstrap, _) = found(&home).await;
+    let walk = |hops| Request::Walk { batch: batch("1", Action::Read, None), path: vec![Position::BOOTSTRAP; hops] };
+    assert!(bootstrap.answer(walk(1023)).await.is_ok());
+    assert!(matches!(bootstrap.answer(walk(1024)).await, Err(Refusal::Denied(_))));
+}
+
+#[tokio::test]
 async fn unread_replies_are_dropped_while_a_client_that_reads_gets_all_of_its_own() {
     const LOOKUPS: usize = 200;
     let home = TempDir::new().unwrap();

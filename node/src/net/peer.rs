@@ -43,6 +43,13 @@ pub struct Peers {
 }
 
 impl Peers {
+    /// Whether `server` is another member, and the last connection to it failed.
+    pub fn is_suspect(&self, server: ServerId) -> bool {
+        let map = self.identity.map().filter(|_| server != self.identity.id);
+        map.and_then(|map| self.identity.address_of(&map, server))
+            .is_some_and(|address| self.links.is_suspect(&address))
+    }
+
     pub async fn call<R: DeserializeOwned>(
         &self,
         map: &RingMap,

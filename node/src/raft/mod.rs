@@ -5,6 +5,7 @@ mod network;
 mod proposals;
 mod replica;
 mod store;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use network::{Follower, RaftCall};
-pub use replica::{Replica, Surroundings};
+pub use replica::Replica;
 pub use store::{founding_meta, replay_everything};
+pub use surroundings::Surroundings;
 
 use crate::types::Types;
 

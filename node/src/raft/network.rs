@@ -21,9 +21,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::replica::{Followers, Replica, Surroundings};
+use super::replica::{Followers, Replica};
 use super::store::Store;
+use super::surroundings::Surroundings;
 use crate::net::peer::PeerRequest;
+use crate::pacer::Pacer;
 use crate::state::{Head, Image, Piece, chunks};
 use crate::storage::log::Log;
 use crate::types::{Meta, ReplicaId, Seat, Types, Vote};
@@ -241,14 +243,19 @@ impl RaftNetworkV2<Types> for Wire {
         cancelled: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let upload = self.network.surroundings.host.random();
+        let Network { surroundings, log, store, .. } = &*self.network;
+        let (upload, index) = (surroundings.host.random(), meta.last_log_id.map_or(0, |last| last.index));
         let bytes: usize = pieces.iter().map(Piece::weight).sum();
         let install_wait = CALL_WAIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64);
         let mut parts = chunks(pieces, Piece::weight).collect::<Vec<_>>().into_iter();
+        let mut pacer = Pacer::new(&surroundings.counters);
         let send = async {
             self.call::<()>(RaftCall::SnapshotStart { upload, head }, CALL_WAIT).await?;
             for pieces in &mut parts {
                 self.call::<()>(RaftCall::SnapshotPieces { upload, pieces }, CALL_WAIT).await?;
+                if !store.is_overdue(log.inspect(|log| log.bytes_after(index))) {
+                    pacer.rest().await;
+                }
             }
             self.call(RaftCall::SnapshotEnd { upload, vote, meta }, install_wait).await
         };

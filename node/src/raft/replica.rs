@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use namering_common::host::Host;
 use namering_common::limits::CHUNK_BYTES;
 use namering_common::map::GroupId;
 use namering_common::message::{Batch, BatchResult, Refusal};
@@ -21,12 +20,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::network::{Follower, Network, Upload, Vitals};
 use super::proposals::Proposals;
-use super::store::{SnapshotTurn, Store};
+use super::store::Store;
+use super::surroundings::Surroundings;
 use super::{READ_LEASE, Raft, config};
-use crate::counters::Counters;
-use crate::net::peer::Peers;
 use crate::state::{Applied, Command, Machine};
-use crate::storage::disk::Disk;
 use crate::storage::log::Log;
 use crate::storage::snapshot;
 use crate::types::{LogId, ReplicaId, Types};
@@ -36,17 +33,6 @@ pub(super) const COMMIT_WAIT: Duration = Duration::from_millis(1500);
 const COMPACTIONS_PER_UPKEEP: usize = 16;
 /// The sender of a snapshot that has been silent this long has given up.
 const UPLOAD_WAIT: Duration = Duration::from_secs(10);
-
-/// What all the replicas of a server share.
-pub struct Surroundings {
-    pub host: Arc<dyn Host>,
-    pub disk: Arc<dyn Disk>,
-    pub peers: Peers,
-    pub memory_full: AtomicBool,
-    pub stopping: AtomicBool,
-    pub snapshot_turn: SnapshotTurn,
-    pub(crate) counters: Counters,
-}
 
 pub type Followers = Arc<Mutex<BTreeMap<ReplicaId, Follower>>>;
 
@@ -78,8 +64,9 @@ struct Upkeep {
 
 impl Replica {
     pub async fn open(surroundings: Arc<Surroundings>, group: GroupId, id: ReplicaId) -> io::Result<Arc<Replica>> {
-        let store = Store::open(surroundings.disk.clone(), id, surroundings.snapshot_turn.clone()).await?;
-        let log = Log::open(surroundings.disk.clone(), id).await?;
+        let Surroundings { disk, snapshot_turn, counters, .. } = &*surroundings;
+        let store = Store::open(disk.clone(), id, snapshot_turn.clone(), counters.clone()).await?;
+        let log = Log::open(disk.clone(), id).await?;
         let followers = Followers::default();
         let network = Arc::new(Network {
             group,
@@ -284,19 +271,29 @@ impl Replica {
         }
     }
 
+    /// A leader whose server takes no connections is not merely slow, so its followers need not wait out the election
+    /// timeout. openraft ignores this until the leader's lease has ended.
+    async fn replace_a_dead_leader(&self) {
+        if self.leader().is_some_and(|leader| self.surroundings.peers.is_suspect(leader)) {
+            let _ = self.raft.trigger().elect(true).await;
+        }
+    }
+
     /// To be called at a steady pace. Starts a snapshot when one is due.
     pub async fn keep_up(&self) {
         self.upload.lock().take_if(|upload| upload.heard.elapsed() > UPLOAD_WAIT);
         self.hurry_returned_followers().await;
+        self.replace_a_dead_leader().await;
         let (written_bytes, allowance_bytes) = (self.written_bytes(), self.store.log_allowance_bytes());
         let applied = self.store.applied();
         self.compact_in_a_lull(applied).await;
         let snapshot_due = {
             let mut upkeep = self.upkeep.lock();
             upkeep.applied = [upkeep.applied[1], applied];
+            let grown_bytes = written_bytes - upkeep.snapshot_at_bytes;
+            self.store.hurry.store(self.store.is_overdue(grown_bytes), Relaxed);
             // Right after a start the log is long and not yet applied, so a snapshot would trim nothing.
-            let due = written_bytes - upkeep.snapshot_at_bytes > allowance_bytes
-                && self.metrics(|metrics| metrics.last_applied > metrics.snapshot);
+            let due = grown_bytes > allowance_bytes && self.metrics(|metrics| metrics.last_applied > metrics.snapshot);
             if due {
                 upkeep.snapshot_at_bytes = written_bytes;
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::{Stream, TryStreamExt};
 use namering_common::position::Position;
@@ -15,6 +16,8 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 use super::log_store;
+use crate::counters::Counters;
+use crate::pacer::Pacer;
 use crate::state::{Applied, Image, Machine};
 use crate::storage::disk::{Disk, blocking};
 use crate::storage::log::Log;
@@ -51,6 +54,9 @@ pub struct Store {
     disk: Arc<dyn Disk>,
     replica: ReplicaId,
     snapshot_turn: SnapshotTurn,
+    counters: Arc<Counters>,
+    /// A snapshot must not pause for clients now.
+    pub hurry: AtomicBool,
     pub state: RwLock<State>,
     /// One for each position, to wake the readers that wait there.
     pub bells: Vec<Notify>,
@@ -59,10 +65,16 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn open(disk: Arc<dyn Disk>, replica: ReplicaId, snapshot_turn: SnapshotTurn) -> io::Result<Arc<Store>> {
+    pub async fn open(
+        disk: Arc<dyn Disk>,
+        replica: ReplicaId,
+        snapshot_turn: SnapshotTurn,
+        counters: Arc<Counters>,
+    ) -> io::Result<Arc<Store>> {
         let state = blocking(&disk, move |disk| read_state(disk, replica)).await?;
         let bells = Position::all().map(|_| Notify::new()).collect();
-        Ok(Arc::new(Store { disk, replica, snapshot_turn, state: RwLock::new(state), bells, file_open: true.into() }))
+        let (hurry, state, file_open) = (false.into(), state.into(), true.into());
+        Ok(Arc::new(Store { disk, replica, snapshot_turn, counters, hurry, state, bells, file_open }))
     }
 
     pub fn applied(&self) -> Option<u64> {
@@ -74,12 +86,18 @@ impl Store {
         LEAST_LOG_ALLOWANCE_BYTES.max(self.state.read().machine.bytes() as u64)
     }
 
+    /// Whether a snapshot that the log has outgrown by `bytes` must pause no more, so that the log stays bounded.
+    pub fn is_overdue(&self, bytes: u64) -> bool {
+        bytes > self.log_allowance_bytes() / 3
+    }
+
     /// Packs the names of a few positions more tightly. What the state means does not change.
     pub fn compact_some(&self) -> bool {
         self.state.write().machine.compact_some()
     }
 
     pub async fn close(&self) {
+        self.hurry.store(true, Relaxed);
         *self.file_open.lock().await = false;
     }
 
@@ -128,8 +146,9 @@ impl RaftSnapshotBuilder<Types> for Arc<Store> {
         let _turn = self.snapshot_turn.lock().await;
         let _writing = self.lock_file().await?;
         let (Snapshot { meta, snapshot: image }, replica) = (self.capture(), self.replica);
-        let written = meta.clone();
-        blocking(&self.disk, move |disk| snapshot::write(disk, replica, written, image)).await?;
+        let (written, store, mut pacer) = (meta.clone(), self.clone(), Pacer::new(&self.counters));
+        let pause = move || pacer.end_step().filter(|_| !store.hurry.load(Relaxed));
+        blocking(&self.disk, move |disk| snapshot::write_paced(disk, replica, written, image, pause)).await?;
         // openraft keeps only the meta, and asks `get_current_snapshot` for what it sends.
         Ok(Snapshot { meta, snapshot: Image::default() })
     }

@@ -19,7 +19,11 @@ impl StoreBuilder<Types, Arc<Log>, Arc<Store>, TempDir> for Builder {
         let home = TempDir::new().unwrap();
         let disk: Arc<dyn Disk> = Arc::new(StateFolder::open(home.path(), false).unwrap());
         segment::create(&*disk, 1, 0).unwrap();
-        Ok((home, Log::open(disk.clone(), 1).await.unwrap(), Store::open(disk, 1, Default::default()).await.unwrap()))
+        Ok((
+            home,
+            Log::open(disk.clone(), 1).await.unwrap(),
+            Store::open(disk, 1, Default::default(), Default::default()).await.unwrap(),
+        ))
     }
 }
 

@@ -10,7 +10,7 @@ use namering_common::position::{Position, ServerId};
 use tokio::time::{Instant, sleep};
 
 use super::admission::{self, Change};
-use super::survey::{Extra, Survey, servers_are};
+use super::survey::{Survey, servers_are};
 use crate::node::Node;
 use crate::raft::READ_LEASE;
 

@@ -9,6 +9,7 @@ use namering_common::position::Position;
 
 use crate::net::peer::PeerRequest;
 use crate::node::Node;
+use crate::pacer::Pacer;
 use crate::raft::Replica;
 use crate::state::{Applied, Command, HandOff, Machine, Piece, Stage, chunks};
 
@@ -18,7 +19,7 @@ const CHUNKS_AT_ONCE: usize = 2;
 impl Node {
     /// Finishes the hand-off in progress, if `replica` leads the group that gives in it.
     pub async fn give(&self, replica: &Replica) -> Result<(), Refusal> {
-        let mut has_given = false;
+        let (mut has_given, mut pacer) = (false, Pacer::new(&self.surroundings.counters));
         loop {
             let map = self.member_map()?;
             let giving = map.transfer.filter(|transfer| map.members[&transfer.giver].group == replica.group);
@@ -28,6 +29,7 @@ impl Node {
                 return Ok(());
             };
             try_join_all(next.into_iter().map(|positions| self.give_chunk(replica, &map, transfer, positions))).await?;
+            pacer.rest().await;
             has_given = true;
         }
     }

@@ -17,6 +17,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// Each of the directory's turns asks every server.
 const DIRECTORY_REST: Duration = Duration::from_millis(500);
+/// A hand-off begins with a new map, which ends the rest.
+const GIVER_REST: Duration = Duration::from_secs(1);
 
 /// Paces a loop: quick after a new map or new leadership, then ever slower, and at rest while not leading.
 struct Pace {
@@ -40,7 +42,7 @@ impl Pace {
 
     /// Waits for the next turn, and returns whether leadership was interrupted since the last.
     async fn turn(&mut self, last: Result<bool, Refusal>) -> bool {
-        self.pause = if last == Ok(true) { self.rest } else { self.pause.mul_f32(1.2).min(LONGEST_PAUSE) };
+        self.pause = if last == Ok(true) { self.rest } else { self.pause.mul_f32(1.1).min(LONGEST_PAUSE) };
         if timeout(self.pause, self.changes.changed()).await.is_ok() {
             self.pause = SHORTEST_PAUSE;
         }
@@ -62,7 +64,7 @@ pub fn start(node: &Arc<Node>, replica: &Arc<Replica>) {
     if replica.machine().map.is_some() || node.identity.map().is_some_and(|map| map.directory == replica.group) {
         replica.spawn(direct(Pace { rest: DIRECTORY_REST, ..Pace::new(node, replica) }));
     } else {
-        replica.spawn(give(Pace::new(node, replica)));
+        replica.spawn(give(Pace { rest: GIVER_REST, ..Pace::new(node, replica) }));
         replica.spawn(sweep(Pace::new(node, replica)));
     }
 }

@@ -27,6 +27,7 @@ const OUTAGE_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for a ring that is working on this change or an earlier one.
 const CHANGE_WAIT: Duration = Duration::from_secs(3600);
 const STEP_DOWN_WAIT: Duration = Duration::from_secs(1);
+const SLOW_COPY_BYTES_PER_SECOND: u64 = 16 << 20;
 
 #[derive(Debug)]
 pub struct Entered {
@@ -169,12 +170,16 @@ impl Node {
         Ok(())
     }
 
-    /// Gives leaders and copies a moment to reach their places, so that the next path ends at the owner.
-    async fn let_settle(&self, map: Arc<RingMap>) {
-        let (mut map, give_up) = (map, Instant::now() + STEP_DOWN_WAIT);
-        while Instant::now() < give_up {
+    /// Gives leaders and copies time to reach their places, so that the next path ends at the owner.
+    async fn let_settle(&self, mut map: Arc<RingMap>) {
+        let start = Instant::now();
+        loop {
             let survey = self.survey_all(map.clone(), Extra::Nothing).await;
-            if survey.is_healthy() || survey.map.changing().is_some() || survey.silent().next().is_some() {
+            let largest_bytes = map.groups().map(|(group, _)| survey.bytes(group)).max().unwrap_or(0);
+            let wait = STEP_DOWN_WAIT + Duration::from_secs(largest_bytes / SLOW_COPY_BYTES_PER_SECOND);
+            let will_not_settle =
+                start.elapsed() > wait || survey.map.changing().is_some() || survey.silent().next().is_some();
+            if survey.is_healthy() || will_not_settle {
                 return;
             }
             sleep(POLL_PAUSE / 2).await;

@@ -2,7 +2,7 @@
 
 use namering_common::message::{Refusal, RingStatus, ServerStatus, TransferStatus};
 
-use super::survey::{Extra, Survey};
+use super::survey::Survey;
 use crate::node::Node;
 
 impl Node {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use namering_common::map::RingMap;
+use namering_common::map::{Phase, RingMap};
 use namering_common::message::Refusal;
 use openraft::{ChangeMembers, Precondition};
 use tokio::time::timeout;
@@ -49,7 +49,10 @@ impl Node {
         let mut learners = BTreeMap::new();
         for &server in placement.servers.iter().filter(|&&server| roster.replica_at(map, server).is_none()) {
             let member = &map.members[&server];
-            let Some(disk) = member.disk.filter(|_| !member.down) else { continue };
+            // A copy of the giver's arc made now would include what the entrant is about to be given.
+            let is_early =
+                member.phase == Phase::Entering && map.members[&map.successor(server)].group == replica.group;
+            let Some(disk) = member.disk.filter(|_| !member.down && !is_early) else { continue };
             let request = PeerRequest::Host { map: map.clone(), group: replica.group, disk };
             if let Ok(id) = self.peers().call(map, server, &request).await {
                 learners.insert(id, Seat { server, disk });

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
@@ -14,6 +15,8 @@ pub trait Disk: Send + Sync + 'static {
     fn create(&self, name: &str) -> io::Result<Box<dyn File>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
+    /// Holds up a job, to leave the disk to others.
+    fn rest(&self, _: Duration) {}
     /// Runs `job` where it may block.
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()>;
 }

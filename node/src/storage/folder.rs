@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -74,6 +75,10 @@ impl Disk for StateFolder {
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path.join(name))?;
         self.handle.sync_all()
+    }
+
+    fn rest(&self, pause: Duration) {
+        std::thread::sleep(pause);
     }
 
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {

@@ -1,6 +1,7 @@
 //! The file that holds a group's state up to some log entry.
 
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,19 @@ pub fn file_name(replica: ReplicaId) -> String {
 
 /// Lets go of each page once it is written, so that the machine need not copy it any more.
 pub fn write(disk: &dyn Disk, replica: ReplicaId, meta: Meta, image: Image) -> io::Result<()> {
+    write_paced(disk, replica, meta, image, || None)
+}
+
+/// Before each chunk, rests for as long as `pause` says.
+pub fn write_paced(
+    disk: &dyn Disk,
+    replica: ReplicaId,
+    meta: Meta,
+    image: Image,
+    mut pause: impl FnMut() -> Option<Duration>,
+) -> io::Result<()> {
     let pieces = chunks(image.pieces, Piece::weight).map(Record::Pieces);
+    let pieces = pieces.inspect(|_| pause().into_iter().for_each(|pause| disk.rest(pause)));
     record::write_file(
         disk,
         &file_name(replica),

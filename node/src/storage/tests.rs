@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use namering_common::message::Batch;
 use namering_common::op::{Action, Expiry, Op, Step};
@@ -153,4 +154,16 @@ fn a_snapshot_is_read_whole_or_not_at_all() {
             assert_eq!(snapshot::read(&*bench.disk, REPLICA).unwrap_err().kind(), ErrorKind::InvalidData, "{index}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_segment_that_cannot_be_removed_fails_the_log() {
+    let bench = Bench::new();
+    bench.append(0..12, 1_000_000).await;
+    let log = Log::open(bench.disk.clone(), REPLICA).await.unwrap();
+    fs::remove_file(bench.segment(0)).unwrap();
+    fs::create_dir(bench.segment(0)).unwrap();
+    let purge_until_refused = async { while log.record_and_sync(Record::PurgeThrough(log_id(10))).await.is_ok() {} };
+    tokio::time::timeout(Duration::from_secs(60), purge_until_refused).await.unwrap();
+    log.close().await;
 }

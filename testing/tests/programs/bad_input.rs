@@ -51,6 +51,8 @@ fn a_refused_fresh_start_leaves_the_state_where_it_is() {
     lab.member(0, &[]).ok("insert 1 kept");
     lab.write("bad.txt", "lonely");
     lab.server(0, &["bad.txt", "--fresh"]).wait().assert_failed("bad.txt, line 1");
+    lab.write("large.txt", (0..3).map(|name| format!("{name} {}\n", "v".repeat(600_000))).collect::<String>());
+    lab.server(0, &["large.txt", "--fresh", "--max-memory", "1MiB"]).wait().assert_failed("--max-memory");
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port().to_string();
     lab.server(0, &["--fresh", "--port", &port]).wait().assert_failed(&port);
