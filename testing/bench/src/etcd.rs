@@ -75,6 +75,10 @@ impl Registry for Etcd {
         self.members[0].1.kv_client().get(name, None).await?.kvs().first().map(drop).context("a name is missing")
     }
 
+    async fn elections(&self) -> Result<f64> {
+        Ok(self.members[0].1.maintenance_client().status().await?.raft_term() as f64)
+    }
+
     async fn fail_over(&mut self, name: &str) -> Result<Instant> {
         self.put_leader_first().await?;
         let killed = Instant::now();

@@ -56,7 +56,8 @@ impl fmt::Display for Figures {
         for ours in self.0.iter().filter(|series| series.system == OURS) {
             let peers = || self.0.iter().filter(|series| series.work == ours.work && series.system != OURS);
             let theirs: Vec<_> = peers().map(|peer| format!("{} {}", peer.system, rounded(peer.median()))).collect();
-            let ratios: Vec<_> = peers().map(|peer| rounded(ours.median() / peer.median())).collect();
+            let ratios = peers().map(|peer| ours.median() / peer.median());
+            let ratios: Vec<_> = ratios.filter(|ratio| ratio.is_finite()).map(rounded).collect();
             writeln!(
                 f,
                 "| {} | {} | {} | {} |",

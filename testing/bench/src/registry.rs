@@ -18,6 +18,7 @@ pub trait Registry {
     async fn write(&self, name: String, value: &[u8]) -> Result<()>;
     /// A linearizable read of a name that must be there.
     async fn read(&self, name: String) -> Result<()>;
+    async fn elections(&self) -> Result<f64>;
     /// Kills the leader of `name` with `kill -9`, and returns when it did so, once a write has succeeded.
     async fn fail_over(&mut self, name: &str) -> Result<Instant>;
 }
@@ -39,6 +40,10 @@ impl Registry for Ours {
         self.1.lookup(name).await?.value.map(drop).context("a name is missing")
     }
 
+    async fn elections(&self) -> Result<f64> {
+        self.0.elections()
+    }
+
     async fn fail_over(&mut self, name: &str) -> Result<Instant> {
         let leader = u16::from(self.1.lookup(name).await?.path.server());
         let (index, killed) = (self.0.ids.binary_search(&leader).ok().context("no such server")?, Instant::now());
@@ -48,6 +53,7 @@ impl Registry for Ours {
 }
 
 async fn measure<R: Registry>(mut registry: R, figures: &mut Figures, names: &Names) -> Result<()> {
+    let elections = registry.elections().await?;
     registry.fill(names).await?;
     for outstanding in [800, 1] {
         let load = Load::lasting(SPELL, outstanding);
@@ -66,6 +72,7 @@ async fn measure<R: Registry>(mut registry: R, figures: &mut Figures, names: &Na
             }
         }
     }
+    figures.add("Elections under all of that load", R::SYSTEM, registry.elections().await? - elections);
     let killed = registry.fail_over(&names.any()).await?;
     figures.add("kill -9 of a leader to the next write, s", R::SYSTEM, killed.elapsed().as_secs_f64());
     Ok(())

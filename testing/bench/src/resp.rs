@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use namering_load::Names;
-use namering_testing::{Lab, Program};
+use namering_testing::{Lab, Program, wait_until};
 
 use crate::figures::{Figures, OURS};
 use crate::process;
@@ -77,6 +77,7 @@ pub fn hand_off(figures: &mut Figures, names: &Names) -> Result<()> {
     std::thread::sleep(REST);
     let start = Instant::now();
     second.ok("enter");
+    wait_until("both arcs to be copied", || second.ask("ring")["healthy"] == true);
     figures.add(&work, OURS, start.elapsed().as_secs_f64());
     drop((second, ring));
 

@@ -49,6 +49,8 @@ pub async fn life_cycle(figures: &mut Figures, names: &Names) -> Result<()> {
 
     let mut fourth = ring.lab.server(850, &["--json"]);
     figures.time("enter of a fourth server", || fourth.ok("enter"));
+    // Until then, the copies that the entry made surplus are still there to be used again.
+    std::thread::sleep(REST);
     figures.time("exit of that server", || fourth.ok("exit"));
     figures.time("dump", || ringctl(&ring, &["dump", "names.jsonl"]))?;
     figures.add("Peak ÷ resting memory", OURS, ring.servers[0].memory_bytes("VmHWM") as f64 / resting_bytes);
@@ -86,28 +88,35 @@ pub async fn tails(figures: &mut Figures, names: &Names) -> Result<()> {
         }
     };
 
-    let folder = ring.lab.path("namering-state/0");
     let is_writing_snapshot = || {
-        let mut files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().ends_with(".snapshot.unfinished"))
+        let folders = ring.ids.iter().flat_map(|id| std::fs::read_dir(ring.lab.path(&format!("namering-state/{id}"))));
+        folders.flatten().flatten().any(|file| file.file_name().to_string_lossy().ends_with(".snapshot.unfinished"))
     };
     // Short spells, sorted by whether a snapshot was being written when they began or ended.
     let (mut quiet, mut snapshotting) = (Measurement::default(), Measurement::default());
-    let start = Instant::now();
-    while start.elapsed() < 3 * SPELL || snapshotting.requests() == 0 {
-        ensure!(start.elapsed() < namering_testing::PATIENCE, "no snapshot was seen");
+    let (start, mut last_snapshot) = (Instant::now(), None::<Instant>);
+    // The groups' snapshots come together, and the whole round belongs here and not to the entry.
+    while start.elapsed() < 2 * SPELL || last_snapshot.is_none_or(|last| last.elapsed() < SPELL) {
+        ensure!(start.elapsed() < namering_testing::PATIENCE, "no round of snapshots began and ended");
         let before = is_writing_snapshot();
-        let spell = mixed(&client, names, half(Duration::from_millis(50)), || true).await?;
-        if before || is_writing_snapshot() { &mut snapshotting } else { &mut quiet }.extend(&spell);
+        let spell = mixed(&client, names, half(Duration::from_millis(100)), || true).await?;
+        if before || is_writing_snapshot() {
+            snapshotting.extend(&spell);
+            last_snapshot = Some(Instant::now());
+        } else {
+            quiet.extend(&spell);
+        }
     }
     add("when quiet", &quiet);
     add("during a snapshot", &snapshotting);
 
     let mut fourth = ring.lab.server(850, &["--json"]);
     wait_until("the fourth server", || fourth.log().contains("enter"));
+    let start = Instant::now();
     let entry = std::thread::spawn(move || (fourth.ok("enter"), fourth));
     add("during an entry", &mixed(&client, names, half(Duration::MAX), || !entry.is_finished()).await?);
     ensure!(entry.join().is_ok(), "the entry failed");
+    figures.add("That entry, s", OURS, start.elapsed().as_secs_f64());
     Ok(())
 }
 
