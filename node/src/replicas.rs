@@ -266,6 +266,8 @@ impl Node {
 
     async fn check_replicas(&self) {
         self.surroundings.memory_full.store(self.replicas.used_bytes() >= self.max_memory_bytes, Relaxed);
+        let hurry = self.replicas.running().iter().any(|replica| replica.is_snapshot_overdue());
+        self.surroundings.snapshots.hurry.store(hurry, Relaxed);
         for replica in self.replicas.running().iter() {
             match replica.metrics(|metrics| metrics.running_state.clone()) {
                 Ok(()) if self.identity.standing() == Standing::Member => replica.keep_up().await,

@@ -55,11 +55,11 @@ impl Server {
         let identity = Arc::new(Identity::load(id, address, host.clone(), disk.clone()).await?);
         let links = || Links::new(host.clone(), identity.clone());
         let peers = Peers { identity: identity.clone(), links: links() };
-        let (memory_full, stopping, snapshot_turn, counters) = Default::default();
+        let (memory_full, stopping, snapshots, counters) = Default::default();
         let (replicas, admitting, told_to_end, stopped) = Default::default();
         let node = Arc::new(Node {
             walks: links(),
-            surroundings: Arc::new(Surroundings { host, disk, peers, memory_full, stopping, snapshot_turn, counters }),
+            surroundings: Arc::new(Surroundings { host, disk, peers, memory_full, stopping, snapshots, counters }),
             identity,
             replicas,
             waiting: Default::default(),

@@ -21,6 +21,7 @@ pub(crate) async fn run(options: &ServerOptions, plan: Plan, console: &Console) 
     let (server, opening) = tokio::select! {
         started = start::listen(options, plan, console) => started?,
         _ = terminate.recv() => return Ok(()),
+        _ = ctrl_c() => return Ok(()),
     };
     let result = tokio::select! {
         biased;

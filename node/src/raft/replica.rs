@@ -53,7 +53,9 @@ pub struct Replica {
 
 #[derive(Default)]
 struct Upkeep {
+    /// The size of the log, and the last applied entry, when a snapshot was last asked for.
     snapshot_at_bytes: u64,
+    snapshot_through: Option<LogId>,
     /// The applied index at the last two rounds of upkeep, the older first.
     applied: [Option<u64>; 2],
     /// The applied index at which nothing was left to compact.
@@ -64,8 +66,8 @@ struct Upkeep {
 
 impl Replica {
     pub async fn open(surroundings: Arc<Surroundings>, group: GroupId, id: ReplicaId) -> io::Result<Arc<Replica>> {
-        let Surroundings { disk, snapshot_turn, counters, .. } = &*surroundings;
-        let store = Store::open(disk.clone(), id, snapshot_turn.clone(), counters.clone()).await?;
+        let Surroundings { disk, snapshots, counters, .. } = &*surroundings;
+        let store = Store::open(disk.clone(), id, snapshots.clone(), counters.clone()).await?;
         let log = Log::open(disk.clone(), id).await?;
         let followers = Followers::default();
         let network = Arc::new(Network {
@@ -279,6 +281,13 @@ impl Replica {
         }
     }
 
+    /// Whether a snapshot was asked for long ago, and is not yet written.
+    pub fn is_snapshot_overdue(&self) -> bool {
+        let Upkeep { snapshot_at_bytes, snapshot_through, .. } = *self.upkeep.lock();
+        self.metrics(|metrics| metrics.snapshot < snapshot_through)
+            && self.store.is_overdue(self.written_bytes() - snapshot_at_bytes)
+    }
+
     /// To be called at a steady pace. Starts a snapshot when one is due.
     pub async fn keep_up(&self) {
         self.upload.lock().take_if(|upload| upload.heard.elapsed() > UPLOAD_WAIT);
@@ -290,12 +299,11 @@ impl Replica {
         let snapshot_due = {
             let mut upkeep = self.upkeep.lock();
             upkeep.applied = [upkeep.applied[1], applied];
-            let grown_bytes = written_bytes - upkeep.snapshot_at_bytes;
-            self.store.hurry.store(self.store.is_overdue(grown_bytes), Relaxed);
+            let (last_applied, snapshot) = self.metrics(|metrics| (metrics.last_applied, metrics.snapshot));
             // Right after a start the log is long and not yet applied, so a snapshot would trim nothing.
-            let due = grown_bytes > allowance_bytes && self.metrics(|metrics| metrics.last_applied > metrics.snapshot);
+            let due = written_bytes - upkeep.snapshot_at_bytes > allowance_bytes && last_applied > snapshot;
             if due {
-                upkeep.snapshot_at_bytes = written_bytes;
+                (upkeep.snapshot_at_bytes, upkeep.snapshot_through) = (written_bytes, last_applied);
             }
             due
         };

@@ -26,8 +26,14 @@ use crate::types::{Entry, LogId, Meta, ReplicaId, Seat, Types};
 
 const LEAST_LOG_ALLOWANCE_BYTES: u64 = 16 << 20;
 
-/// A server takes one snapshot at a time, which leaves more of the disk to its logs and copies fewer pages.
-pub type SnapshotTurn = Arc<tokio::sync::Mutex<()>>;
+/// What the snapshots of one server share.
+#[derive(Default)]
+pub struct Snapshots {
+    /// One is written at a time, which leaves more of the disk to the logs and copies fewer pages.
+    turn: tokio::sync::Mutex<()>,
+    /// One is overdue, so whichever has the turn must not pause for clients.
+    pub hurry: AtomicBool,
+}
 
 pub struct State {
     pub meta: Meta,
@@ -53,10 +59,9 @@ impl State {
 pub struct Store {
     disk: Arc<dyn Disk>,
     replica: ReplicaId,
-    snapshot_turn: SnapshotTurn,
+    snapshots: Arc<Snapshots>,
     counters: Arc<Counters>,
-    /// A snapshot must not pause for clients now.
-    pub hurry: AtomicBool,
+    closing: AtomicBool,
     pub state: RwLock<State>,
     /// One for each position, to wake the readers that wait there.
     pub bells: Vec<Notify>,
@@ -68,13 +73,13 @@ impl Store {
     pub async fn open(
         disk: Arc<dyn Disk>,
         replica: ReplicaId,
-        snapshot_turn: SnapshotTurn,
+        snapshots: Arc<Snapshots>,
         counters: Arc<Counters>,
     ) -> io::Result<Arc<Store>> {
         let state = blocking(&disk, move |disk| read_state(disk, replica)).await?;
         let bells = Position::all().map(|_| Notify::new()).collect();
-        let (hurry, state, file_open) = (false.into(), state.into(), true.into());
-        Ok(Arc::new(Store { disk, replica, snapshot_turn, counters, hurry, state, bells, file_open }))
+        let (closing, state, file_open) = (false.into(), state.into(), true.into());
+        Ok(Arc::new(Store { disk, replica, snapshots, counters, closing, state, bells, file_open }))
     }
 
     pub fn applied(&self) -> Option<u64> {
@@ -97,7 +102,7 @@ impl Store {
     }
 
     pub async fn close(&self) {
-        self.hurry.store(true, Relaxed);
+        self.closing.store(true, Relaxed);
         *self.file_open.lock().await = false;
     }
 
@@ -143,11 +148,12 @@ impl RaftSnapshotBuilder<Types> for Arc<Store> {
     type SnapshotData = Image;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
-        let _turn = self.snapshot_turn.lock().await;
+        let _turn = self.snapshots.turn.lock().await;
         let _writing = self.lock_file().await?;
         let (Snapshot { meta, snapshot: image }, replica) = (self.capture(), self.replica);
         let (written, store, mut pacer) = (meta.clone(), self.clone(), Pacer::new(&self.counters));
-        let pause = move || pacer.end_step().filter(|_| !store.hurry.load(Relaxed));
+        let pause =
+            move || pacer.end_step().filter(|_| !store.snapshots.hurry.load(Relaxed) && !store.closing.load(Relaxed));
         blocking(&self.disk, move |disk| snapshot::write_paced(disk, replica, written, image, pause)).await?;
         // openraft keeps only the meta, and asks `get_current_snapshot` for what it sends.
         Ok(Snapshot { meta, snapshot: Image::default() })

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use namering_common::host::Host;
 
-use super::store::SnapshotTurn;
+use super::store::Snapshots;
 use crate::counters::Counters;
 use crate::net::peer::Peers;
 use crate::storage::disk::Disk;
@@ -16,6 +16,6 @@ pub struct Surroundings {
     pub peers: Peers,
     pub memory_full: AtomicBool,
     pub stopping: AtomicBool,
-    pub snapshot_turn: SnapshotTurn,
+    pub snapshots: Arc<Snapshots>,
     pub counters: Arc<Counters>,
 }

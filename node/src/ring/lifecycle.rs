@@ -27,7 +27,7 @@ const OUTAGE_WAIT: Duration = Duration::from_secs(5);
 /// How long to wait for a ring that is working on this change or an earlier one.
 const CHANGE_WAIT: Duration = Duration::from_secs(3600);
 const STEP_DOWN_WAIT: Duration = Duration::from_secs(1);
-const SLOW_COPY_BYTES_PER_SECOND: u64 = 16 << 20;
+const SLOW_COPY_BYTES_PER_SECOND: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub struct Entered {

@@ -49,9 +49,10 @@ impl Node {
         let mut learners = BTreeMap::new();
         for &server in placement.servers.iter().filter(|&&server| roster.replica_at(map, server).is_none()) {
             let member = &map.members[&server];
-            // A copy of the giver's arc made now would include what the entrant is about to be given.
-            let is_early =
-                member.phase == Phase::Entering && map.members[&map.successor(server)].group == replica.group;
+            // A copy of the giver's arc made now would include what the entrant is about to be given. Only a copy
+            // that will not vote can wait.
+            let will_vote = placement.servers.iter().take(placement.voters).any(|&voter| voter == server);
+            let is_early = member.phase == Phase::Entering && !will_vote;
             let Some(disk) = member.disk.filter(|_| !member.down && !is_early) else { continue };
             let request = PeerRequest::Host { map: map.clone(), group: replica.group, disk };
             if let Ok(id) = self.peers().call(map, server, &request).await {

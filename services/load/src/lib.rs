@@ -31,9 +31,8 @@ impl Default for Measurement {
 }
 
 impl Measurement {
-    pub fn extend(&mut self, other: &Measurement) {
-        self.elapsed += other.elapsed;
-        self.latencies_ns += &other.latencies_ns;
+    pub fn record(&mut self, latency: Duration) {
+        self.latencies_ns += latency.as_nanos() as u64;
     }
 
     pub fn requests(&self) -> u64 {
@@ -70,7 +69,7 @@ impl Load {
         wanted: impl Fn() -> bool,
         request: impl AsyncFn(u64) -> Result<T, E>,
     ) -> Result<Measurement, E> {
-        let latencies_ns = RefCell::new(Measurement::default().latencies_ns);
+        let measurement = RefCell::new(Measurement::default());
         let (next, start) = (Cell::new(0), Instant::now());
         let work = async || {
             let mut now = Instant::now();
@@ -84,14 +83,14 @@ impl Load {
                 }
                 request(number).await?;
                 now = Instant::now();
-                *latencies_ns.borrow_mut() += (now - due).as_nanos() as u64;
+                measurement.borrow_mut().record(now - due);
             }
             Ok(())
         };
         let workers: FuturesUnordered<_> = (0..self.outstanding).map(|_| work()).collect();
         // Tokio's fairness budget would have each worker polled many times for nothing.
         tokio::task::coop::unconstrained(workers.try_collect::<()>()).await?;
-        Ok(Measurement { elapsed: start.elapsed(), latencies_ns: latencies_ns.into_inner() })
+        Ok(Measurement { elapsed: start.elapsed(), ..measurement.into_inner() })
     }
 }
 

@@ -11,6 +11,7 @@ mod registry;
 mod resp;
 mod ring;
 mod scale;
+mod tails;
 mod topics;
 mod valkey;
 
@@ -73,7 +74,7 @@ async fn main() -> Result<()> {
                 Suite::SlowDisk => registry::compare(figures, &names, registry::SLOW_DISK).await?,
                 Suite::Topics => topics::compare(figures, &names).await?,
                 Suite::Scale => scale::life_cycle(figures, &names).await?,
-                Suite::Tails => scale::tails(figures, &names).await?,
+                Suite::Tails => tails::measure(figures, &names).await?,
                 Suite::Sizes => scale::sizes(figures, &names).await?,
                 Suite::Interfaces => interfaces::measure(figures, &names).await?,
             }

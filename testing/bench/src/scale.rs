@@ -1,13 +1,12 @@
-//! How namering behaves with many names, during its background work, and with many servers.
+//! How namering behaves with many names, and with many servers.
 
 use std::cell::Cell;
 use std::io::{BufWriter, Write};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use namering_client::Client;
 use namering_common::position::Position;
-use namering_load::{Load, Measurement, Names};
+use namering_load::{Load, Names};
 use namering_testing::wait_until;
 
 use crate::figures::{Figures, OURS};
@@ -63,60 +62,6 @@ pub async fn life_cycle(figures: &mut Figures, names: &Names) -> Result<()> {
         ensure!(start.elapsed() < namering_testing::PATIENCE, "the names did not come back");
     }
     figures.add("Restart after kill -9 of every server, s", OURS, start.elapsed().as_secs_f64());
-    Ok(())
-}
-
-/// Half reads and half writes.
-async fn mixed(client: &Client, names: &Names, load: Load, wanted: impl Fn() -> bool) -> Result<Measurement> {
-    let request = async |number| match number % 2 {
-        0 => client.insert(names.any(), &names.value).await.map(drop),
-        _ => client.lookup(names.any()).await.map(drop),
-    };
-    Ok(load.run_while(wanted, request).await?)
-}
-
-pub async fn tails(figures: &mut Figures, names: &Names) -> Result<()> {
-    let ring = Ring::start(3, &[]);
-    let client = ring.client().await?;
-    names.insert_all(&client).await?;
-    let full = mixed(&client, names, Load::lasting(SPELL, 800), || true).await?.per_second();
-    let half = |duration| Load { pace: Some(full / 2.0), ..Load::lasting(duration, 4000) };
-    figures.add("Half load, per second", OURS, full / 2.0);
-    let mut add = |when: &str, measured: &Measurement| {
-        for percent in [99.0, 99.9] {
-            figures.add(format!("p{percent} {when}, ms"), OURS, measured.latency_ms(percent));
-        }
-    };
-
-    let is_writing_snapshot = || {
-        let folders = ring.ids.iter().flat_map(|id| std::fs::read_dir(ring.lab.path(&format!("namering-state/{id}"))));
-        folders.flatten().flatten().any(|file| file.file_name().to_string_lossy().ends_with(".snapshot.unfinished"))
-    };
-    // Short spells, sorted by whether a snapshot was being written when they began or ended.
-    let (mut quiet, mut snapshotting) = (Measurement::default(), Measurement::default());
-    let (start, mut last_snapshot) = (Instant::now(), None::<Instant>);
-    // The groups' snapshots come together, and the whole round belongs here and not to the entry.
-    while start.elapsed() < 2 * SPELL || last_snapshot.is_none_or(|last| last.elapsed() < SPELL) {
-        ensure!(start.elapsed() < namering_testing::PATIENCE, "no round of snapshots began and ended");
-        let before = is_writing_snapshot();
-        let spell = mixed(&client, names, half(Duration::from_millis(100)), || true).await?;
-        if before || is_writing_snapshot() {
-            snapshotting.extend(&spell);
-            last_snapshot = Some(Instant::now());
-        } else {
-            quiet.extend(&spell);
-        }
-    }
-    add("when quiet", &quiet);
-    add("during a snapshot", &snapshotting);
-
-    let mut fourth = ring.lab.server(850, &["--json"]);
-    wait_until("the fourth server", || fourth.log().contains("enter"));
-    let start = Instant::now();
-    let entry = std::thread::spawn(move || (fourth.ok("enter"), fourth));
-    add("during an entry", &mixed(&client, names, half(Duration::MAX), || !entry.is_finished()).await?);
-    ensure!(entry.join().is_ok(), "the entry failed");
-    figures.add("That entry, s", OURS, start.elapsed().as_secs_f64());
     Ok(())
 }
 
