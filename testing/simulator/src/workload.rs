@@ -23,6 +23,8 @@ pub const CLIENT_HOSTS: [&str; 2] = ["client-a", "client-b"];
 pub const PREFIX: &str = "{";
 const TAGS: usize = 4;
 const LONGEST_THOUGHT_MS: u64 = 120;
+/// A connection that a cut has silenced lasts this long. Until then a walk may pass over the server at its end.
+const SILENT_LINK_MS: u64 = 1300;
 /// Large enough for hand-offs to take several chunks and for logs to be trimmed.
 const BULKY_BYTES: usize = 600 << 10;
 const BULKY_WRITES: u32 = 40;
@@ -88,6 +90,7 @@ impl Workload {
 
     /// Reads everything back once the ring is healthy, and judges the history.
     pub fn judge(self: &Rc<Workload>, cluster: &mut Cluster) -> String {
+        cluster.run_for(SILENT_LINK_MS);
         let (workload, status) = (self.clone(), cluster.await_health());
         let read_back = cluster.operate(async move |client| {
             for (position, op) in workload.tags.iter().map(|tag| scan(tag)) {
