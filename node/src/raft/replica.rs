@@ -56,8 +56,9 @@ struct Upkeep {
     /// The size of the log, and the last applied entry, when a snapshot was last asked for.
     snapshot_at_bytes: u64,
     snapshot_through: Option<LogId>,
-    /// The applied index at the last two rounds of upkeep, the older first.
-    applied: [Option<u64>; 2],
+    /// The applied index at the last rounds of upkeep, the oldest first. They reach back further than the
+    /// heartbeat with which an idle follower reports its own.
+    applied: [Option<u64>; 4],
     /// The applied index at which nothing was left to compact.
     compacted: Option<u64>,
     /// The followers that were answering at the last round.
@@ -250,7 +251,7 @@ impl Replica {
 
     /// Under writes, full pages would soon be split again, so they are packed then only if memory is short.
     async fn compact_in_a_lull(&self, applied: Option<u64>) {
-        let Upkeep { applied: [_, before], compacted, .. } = *self.upkeep.lock();
+        let Upkeep { applied: [.., before], compacted, .. } = *self.upkeep.lock();
         if (before != applied && !self.surroundings.memory_full.load(Relaxed)) || compacted == applied {
             return;
         }
@@ -298,7 +299,8 @@ impl Replica {
         self.compact_in_a_lull(applied).await;
         let snapshot_due = {
             let mut upkeep = self.upkeep.lock();
-            upkeep.applied = [upkeep.applied[1], applied];
+            upkeep.applied[0] = applied;
+            upkeep.applied.rotate_left(1);
             let (last_applied, snapshot) = self.metrics(|metrics| (metrics.last_applied, metrics.snapshot));
             // Right after a start the log is long and not yet applied, so a snapshot would trim nothing.
             let due = written_bytes - upkeep.snapshot_at_bytes > allowance_bytes && last_applied > snapshot;

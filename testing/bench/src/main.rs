@@ -49,6 +49,7 @@ enum Suite {
 
 /// Measure namering beside its peers, whose programs must be on PATH
 #[derive(Parser)]
+#[command(version)]
 struct Arguments {
     /// What to measure [default: everything]
     suites: Vec<Suite>,
